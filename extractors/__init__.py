@@ -1,0 +1,1 @@
+"""Video to snippet features: decoders, flow, backbones, weights and the recipe."""

@@ -1,0 +1,1 @@
+"""Features to segments: methods, training, proposals, metrics and saved models."""
