@@ -1,0 +1,3 @@
+"""Video files to frames, as a player shows them."""
+
+DECODERS = ("decord", "pyav")
