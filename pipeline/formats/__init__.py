@@ -1,0 +1,1 @@
+"""Readers of labels and ground truth, and the result files."""
