@@ -31,4 +31,6 @@ def pick_frames(frames: Iterable[TimedFrame], fps: float) -> Iterator[tuple[Time
         previous = timed
     if previous:
         check_duration(previous.end_seconds)
-        yield previous, max(done, round(previous.end_seconds * fps), 1)
+        # Variable-rate files often give their last frame too short a duration.
+        reached = math.floor(previous.start_seconds * fps + _TIE_TICKS) + 1
+        yield previous, max(done, reached, round(previous.end_seconds * fps))

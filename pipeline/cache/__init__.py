@@ -1,0 +1,1 @@
+"""Features on disk, keyed by the video's content and the recipe."""
