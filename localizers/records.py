@@ -9,7 +9,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class VideoFeatures:
-    """One video's features. Snippet i covers the seconds from i to i + 1 times `snippet_seconds`."""
+    """One video's features. Snippet i covers the seconds from i to i + 1 times `snippet_seconds`.
+
+    `localizers.checks.check_features` refuses unusable ones and trims the streams to one length.
+    Training and localizing call it themselves.
+    """
 
     video: str
     streams: Mapping[str, np.ndarray]
@@ -17,6 +21,14 @@ class VideoFeatures:
     snippet_seconds: float
     duration_seconds: float | None = None
     """Known for raw video, which ends up to one snippet after its last row."""
+
+    @property
+    def snippets(self) -> int:
+        return min(len(rows) for rows in self.streams.values())
+
+    @property
+    def widths(self) -> dict[str, int]:
+        return {name: rows.shape[1] for name, rows in self.streams.items()}
 
 
 class Segment(NamedTuple):

@@ -1,0 +1,1 @@
+"""One network per method. `localizers.settings.METHODS` is their table."""

@@ -1,0 +1,186 @@
+"""CoLA: Zhang, Cao, Yang, Chen and Zou, "Weakly-Supervised Temporal Action Localization with
+Snippet Contrastive Learning", CVPR 2021. Equation numbers are the paper's.
+"""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from localizers.batches import Batch
+from localizers.manifest import Manifest
+from localizers.methods.cola_mining import Mined, mine, relative_distance_offsets
+from localizers.methods.layers import (
+    TemporalConv,
+    dropout_mask,
+    likely_classes,
+    masked_mean,
+    training_dtype,
+)
+from localizers.methods.network import Network
+from localizers.proposals import Proposals, joined, nms, outer_inner, runs, upsample
+from localizers.records import GroundTruth, VideoFeatures
+from localizers.settings import ColaSettings
+
+UPSAMPLING = 24
+ACTIONNESS_THRESHOLDS = np.linspace(0.1, 0.9, 33)
+CLASS_SCORE_WEIGHT = 0.2
+TUNED_CLASSES = 20
+"""The released loss is a mean over classes, balanced against SniCo on THUMOS14's twenty."""
+MRDO_SCALES = (0.2, 0.4, 0.6, 0.8, 1.0)
+
+
+class Cola(Network):
+    stretches = True
+    reach = 1
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        self.settings = cast(ColaSettings, manifest.settings)
+        self.classes = len(manifest.classes)
+        # A softmax can say "none of them" only with a column for it, which comes last.
+        columns = self.classes + (manifest.saw_empty_videos or self.classes == 1)
+        self.embed = TemporalConv(sum(manifest.streams.values()), self.settings.width)
+        self.classify = nn.Linear(self.settings.width, columns, bias=False)
+
+    def forward(self, rows: Tensor, index: Tensor) -> Tensor:
+        """Eq. 1: the T-CAS."""
+        return self.classify(self.embed(rows, index).relu()).relu()
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        settings = self.settings
+        rows = batch.rows.to(training_dtype(settings, self.device))
+        embedded = self.embed(rows, batch.index).relu_()
+        keep, scale = dropout_mask(embedded, settings.dropout, batch.random)
+        cas = functional.linear(embedded * keep, (self.classify.weight * scale).to(rows.dtype))
+        cas = cas.float().relu().unflatten(0, batch.index.shape)
+
+        has_action = batch.labels.any(dim=1)
+        targets = torch.cat([batch.labels, ~has_action[:, None]], dim=1)[:, : cas.shape[2]]
+        losses = {"action": action_loss(self._video_scores(cas), targets, settings.action_loss)}
+        if self.classes == 1 and not self.manifest.saw_empty_videos:
+            # Every video has the same tag, so their least active snippets stand in for "none".
+            least_active = -self._video_scores(-(cas[..., :1] - cas[..., 1:]))
+            losses["background"] = functional.softplus(least_active).mean() / TUNED_CLASSES
+        if settings.refine != "none":
+            mined = mine(cas.detach()[..., : self.classes].sum(dim=2), settings, batch.random)
+            contrast = snico_loss(embedded, batch.index.shape[1], mined, settings, batch.random)
+            losses["snico"] = settings.contrast_weight * masked_mean(contrast, has_action)  # Eq. 8
+        return losses
+
+    def localize(self, video: VideoFeatures) -> tuple[np.ndarray, dict[int, Proposals]]:
+        cas = self._cas(video)
+        video_probabilities = self._video_scores(cas[None])[0].softmax(0).numpy()[: self.classes]
+        chosen = likely_classes(video_probabilities, self.settings.class_threshold)
+        activations = cas.numpy()[:, : self.classes]
+        actionness = upsample(_unit_range(activations.sum(axis=1)), UPSAMPLING)
+        actionness_runs = runs(actionness, ACTIONNESS_THRESHOLDS)
+
+        # Tags share the softmax, so the best class is as certain as the chosen ones together.
+        presence = video_probabilities * video_probabilities[chosen].sum()
+        presence /= max(video_probabilities.max(), 1e-12)
+        centres = (np.arange(video.snippets) * 2 + 1) * len(cas) // (2 * video.snippets)
+        probabilities = np.zeros((video.snippets, self.classes), np.float32)
+        detections = {}
+        for label in chosen:
+            curve = _unit_range(activations[:, label])
+            probabilities[:, label] = presence[label] * curve[centres]
+            spans, scores = self._propose(upsample(curve, UPSAMPLING), actionness_runs)
+            scored = Proposals(spans, scores + CLASS_SCORE_WEIGHT * video_probabilities[label])
+            kept = nms(scored, self.settings.nms_tiou)
+            detections[label] = kept.scaled(video.snippets / len(actionness))
+        return probabilities, detections
+
+    def diagnostics(self, videos: Iterable[VideoFeatures], truth: GroundTruth) -> dict[str, Any]:
+        """mRDO of the hard snippets at each scale δ, over the videos that have true actions."""
+        spans: dict[str, list[tuple[float, float]]] = {}
+        for segment in truth.segments:
+            spans.setdefault(segment.video, []).append((segment.start, segment.end))
+        offsets = []
+        for video in (video for video in videos if video.video in spans):
+            actionness = self._cas(video)[None, :, : self.classes].sum(dim=2)
+            mined = mine(actionness, self.settings, np.random.default_rng(self.settings.seed))
+            hard = torch.cat([mined.hard_action[0], mined.hard_background[0]]).numpy()
+            duration = video.snippets * video.snippet_seconds
+            seconds = (hard + 0.5) * duration / actionness.shape[1]
+            true = np.array(spans[video.video])
+            offsets.append(
+                [relative_distance_offsets(seconds, true, d, duration).mean() for d in MRDO_SCALES]
+            )
+        if not offsets:
+            return {}
+        means = np.mean(offsets, axis=0).tolist()
+        return {"mRDO": dict(zip(map(str, MRDO_SCALES), means, strict=True))}
+
+    def _cas(self, video: VideoFeatures) -> Tensor:
+        """The T-CAS of a video, stretched to T as in training but never thinned."""
+        length = max(video.snippets, cast(int, self.settings.snippets))
+        return self.outputs(video, (np.arange(length) * 2 + 1) * video.snippets // (2 * length))
+
+    def _video_scores(self, cas: Tensor) -> Tensor:
+        k_easy = max(1, cas.shape[1] // self.settings.easy_ratio)
+        return cas.topk(k_easy, dim=1, sorted=False).values.mean(dim=1)
+
+    def _propose(self, curve: np.ndarray, actionness_runs: np.ndarray) -> Proposals:
+        parts = [Proposals(actionness_runs, outer_inner(curve, actionness_runs))]
+        for threshold in np.arange(10) * self.settings.activation_step:
+            spans = runs(curve, [threshold])
+            parts.append(Proposals(spans, outer_inner(curve * (curve > threshold), spans)))
+        return joined(parts)
+
+
+def action_loss(video_scores: Tensor, labels: Tensor, form: str) -> Tensor:
+    """Eq. 9, or the released code's binary form of it."""
+    targets = labels / labels.sum(dim=1, keepdim=True)
+    if form == "categorical":
+        return functional.cross_entropy(video_scores, targets)
+    # A diverged run must reach the trainer's check, and the binary loss refuses NaN.
+    probabilities = video_scores.softmax(dim=1).nan_to_num()
+    total = functional.binary_cross_entropy(probabilities, targets, reduction="sum")
+    return total / (len(labels) * TUNED_CLASSES)
+
+
+def snico_loss(
+    embedded: Tensor, length: int, mined: Mined, settings: ColaSettings, random: np.random.Generator
+) -> Tensor:
+    """Eq. 11 for each of B videos, from their (B × T, width) embeddings."""
+    positions = torch.cat(mined, dim=1)
+    offsets = length * torch.arange(len(positions), device=positions.device)[:, None]
+    gathered = functional.embedding(positions + offsets, embedded).float()
+    hard_action, hard_background, easy_action, easy_background = gathered.split(
+        [part.shape[1] for part in mined], dim=1
+    )
+
+    def representative(snippets: Tensor) -> Tensor:
+        if settings.pairs == "mean":
+            return snippets.mean(dim=1)
+        return snippets[:, int(random.integers(snippets.shape[1]))]
+
+    def refinement(hard: Tensor, easy: Tensor, opposite: Tensor) -> Tensor:
+        if settings.negatives is not None:
+            opposite = opposite[:, random.permutation(opposite.shape[1])[: settings.negatives]]
+        return nce_loss(representative(hard), representative(easy), opposite, settings.temperature)
+
+    terms = []
+    if settings.refine in ("both", "action"):
+        terms.append(refinement(hard_action, easy_action, easy_background))
+    if settings.refine in ("both", "background"):
+        terms.append(refinement(hard_background, easy_background, easy_action))
+    return torch.stack(terms).sum(dim=0)
+
+
+def nce_loss(query: Tensor, positive: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+    """Eq. 10 for (B, width) queries and positives, and (B, S, width) negatives."""
+    query = functional.normalize(query, dim=1)
+    attraction = (query * functional.normalize(positive, dim=1)).sum(dim=1, keepdim=True)
+    repulsion = (negatives @ query[..., None])[..., 0] / negatives.norm(dim=2).clamp(min=1e-12)
+    return -(torch.cat([attraction, repulsion], dim=1) / temperature).log_softmax(dim=1)[:, 0]
+
+
+def _unit_range(curve: np.ndarray) -> np.ndarray:
+    """Scaled to [0, 1] over time. A flat curve is all ones, unless it is zero."""
+    spread = np.ptp(curve)
+    return (curve - curve.min()) / spread if spread > 0 else (curve > 0).astype(curve.dtype)

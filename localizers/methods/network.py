@@ -1,0 +1,64 @@
+"""What the trainer and the saved model ask of a method."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from localizers.batches import Batch, pack
+from localizers.manifest import Manifest
+from localizers.proposals import Proposals
+from localizers.records import GroundTruth, VideoFeatures
+
+WINDOW_SNIPPETS = 2048
+
+
+class Network(nn.Module):
+    stretches: ClassVar[bool] = False
+    """Whether a video shorter than T is stretched to T in training."""
+    reach: ClassVar[int] = 0
+    """How many snippets on either side affect one output."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__()
+        self.manifest = manifest
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def prepare(self, videos: Sequence[VideoFeatures]) -> None:
+        """Take statistics from the training videos, before the first step."""
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """The weighted terms of the loss, by name."""
+        raise NotImplementedError
+
+    def forward(self, rows: Tensor, index: Tensor) -> Tensor:
+        """(T, K) outputs for inference on the one sequence that the (1, T) index spells."""
+        raise NotImplementedError
+
+    def localize(self, video: VideoFeatures) -> tuple[np.ndarray, dict[int, Proposals]]:
+        """(snippets, C) probabilities, and proposals in snippets by class."""
+        raise NotImplementedError
+
+    def diagnostics(self, videos: Iterable[VideoFeatures], truth: GroundTruth) -> dict[str, Any]:
+        return {}
+
+    @torch.no_grad()
+    def outputs(self, video: VideoFeatures, sequence: np.ndarray | None = None) -> Tensor:
+        """`forward` on the CPU for a whole video, a window at a time so that memory is bounded."""
+        sequence = np.arange(video.snippets) if sequence is None else sequence
+        parts = []
+        for first in range(0, len(sequence), WINDOW_SNIPPETS):
+            margin = min(first, self.reach)
+            window = sequence[first - margin : first + WINDOW_SNIPPETS + self.reach]
+            rows, index = pack([video], [window], self.manifest.streams)
+            output = self(rows.to(self.device), index.to(self.device))
+            parts.append(output[margin : margin + WINDOW_SNIPPETS].cpu())
+        return torch.cat(parts)
