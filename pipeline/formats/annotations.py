@@ -42,6 +42,10 @@ def csv_rows(source: Location, columns: Sequence[str]) -> Iterator[Row]:
     for place, cells in read_table(source, columns, optional=("subset", "duration")):
         if not cells["video"].strip():
             raise ActionreelError(f"{place}: the video is missing. Name it in every row.")
+        if cells.get("start", "").strip() and not cells["label"].strip():
+            raise ActionreelError(
+                f"{place}: there are times but no action. Add the label, or remove the times."
+            )
         yield Row(place, **{**cells, "label": checked_label(cells["label"], place)})
 
 
@@ -68,7 +72,7 @@ def json_span(value: object) -> list[object]:
 
 
 def json_label(value: object) -> str:
-    if not isinstance(value, str | int):
+    if not isinstance(value, str | int) or value == "":
         raise TypeError(value)
     return str(value)
 

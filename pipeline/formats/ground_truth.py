@@ -59,13 +59,7 @@ def _read_rows(source: Location) -> list[Row]:
         )
     if annotations.is_json(source):
         return list(annotations.activitynet_rows(source))
-    rows = list(annotations.csv_rows(source, ("video", "label", "start", "end")))
-    for row in rows:
-        if not row.label and f"{row.start}{row.end}".strip():
-            raise ActionreelError(
-                f"{row.place}: there are times but no action. Add the label, or remove the times."
-            )
-    return rows
+    return list(annotations.csv_rows(source, ("video", "label", "start", "end")))
 
 
 def _ids(

@@ -1,14 +1,14 @@
 """Video-level tags, from a table, ActivityNet JSON, THUMOS14's files or a folder per class."""
 
 import logging
-import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from pipeline.archive import scan
 from pipeline.errors import ActionreelError
 from pipeline.formats import annotations
 from pipeline.formats.annotations import AMBIGUOUS, Row
-from pipeline.formats.names import VIDEO_SUFFIXES, VideoNames
+from pipeline.formats.names import VideoNames
 from pipeline.formats.text import common_spellings, fold
 from pipeline.storage import Location
 
@@ -57,7 +57,8 @@ def read_tags(
 def _read_rows(source: Location, names: VideoNames) -> tuple[list[Row], bool]:
     """The rows, and whether they are in one of the benchmarks' formats."""
     if source.is_dir():
-        if rows := list(_class_folder_rows(source, names)):
+        has_folders = any(child.is_dir() for child in source.children() if child.name[0] != ".")
+        if has_folders and (rows := list(_class_folder_rows(source, names))):
             return rows, False
         if rows := list(annotations.thumos_rows(source)):
             return rows, True
@@ -71,10 +72,9 @@ def _read_rows(source: Location, names: VideoNames) -> tuple[list[Row], bool]:
 
 
 def _class_folder_rows(folder: Location, names: VideoNames) -> Iterator[Row]:
-    for file in sorted(folder.files()):
+    for file in scan([folder]).names.values():
         label, _, below = file.partition("/")
-        is_hidden = "/." in f"/{file}"
-        if not below or is_hidden or posixpath.splitext(file)[1].lower() not in VIDEO_SUFFIXES:
+        if not below:
             continue
         path = str(folder / file)
         # The class folders are either part of the archive, or copies and links beside it.

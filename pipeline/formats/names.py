@@ -6,13 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 
+from pipeline.archive import VIDEO_SUFFIXES
 from pipeline.errors import ActionreelError
 from pipeline.formats.text import fold
 
-VIDEO_SUFFIXES = frozenset({
-    ".3g2", ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".m2ts", ".m2v", ".m4v", ".mkv",
-    ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv",
-})  # fmt: skip
 # ActivityNet's files are called v_ID, and its annotations leave the prefix out.
 _ACTIVITYNET_PREFIX = "v_"
 

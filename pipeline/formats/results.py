@@ -38,7 +38,9 @@ class ResultWriter:
 
     def __enter__(self) -> Self:
         with ExitStack() as files:
-            table = (self._folder / SEGMENTS_FILE).open("w", encoding="utf-8", newline="")
+            table = (self._folder / SEGMENTS_FILE).open(
+                "w", encoding="utf-8", errors="backslashreplace", newline=""
+            )
             self._table = csv.writer(files.enter_context(table))
             self._table.writerow(Segment._fields)
             detections = (self._folder / DETECTIONS_FILE).open("w", encoding="utf-8")
@@ -80,13 +82,8 @@ def read_segments(source: Location) -> list[Segment]:
     return list(_from_json(source) if is_json(source) else _from_table(source))
 
 
-def encodable(name: str) -> str:
-    """A file name with the bytes that are not UTF-8 spelled out, as text files show it."""
-    return name.encode("utf-8", "backslashreplace").decode()
-
-
 def _as_text(cell: str) -> str:
-    return encodable(f"'{cell}" if _FORMULA.match(cell) else cell)
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _from_text(cell: str) -> str:

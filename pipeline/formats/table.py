@@ -24,6 +24,7 @@ HEADINGS = {
     "subset": ("subset", "split"),
     "duration": ("duration",),
 }
+NUMBERS = {"start", "end", "score", "duration"}
 
 
 def read_table(
@@ -40,6 +41,8 @@ def read_table(
                 "Keep one, with one row per tag."
             )
     width = max(index for index, heading in enumerate(header) if heading) + 1
+    # Spreadsheets separate by semicolon where the comma is the decimal mark.
+    decimal_commas = [columns[name] for name in NUMBERS & columns.keys() if separator == ";"]
     reader = csv.reader(
         lines[header_line:], delimiter=separator, skipinitialspace=True, strict=True
     )
@@ -58,6 +61,8 @@ def read_table(
             )
         if "".join(cells).strip() and not _repeats(header, cells):
             cells += [""] * (width - len(cells))
+            for index in decimal_commas:
+                cells[index] = cells[index].replace(",", ".")
             yield place, {name: cells[index] for name, index in columns.items()}
 
 

@@ -52,7 +52,10 @@ def common_spellings(labels: Iterable[str], preferred: Iterable[str] = ()) -> di
     """Map each label to one spelling of its class: the preferred one, else the most used."""
     counts = Counter(labels)
     tidy = {label: " ".join(unicodedata.normalize("NFC", label).split()) for label in counts}
-    least_used_first = sorted(counts, key=lambda label: (counts[label], tidy[label]))
+    # Of equally used spellings, the plainest wins: the shortest, then the one in lower case.
+    least_used_first = sorted(
+        counts, key=lambda label: (counts[label], -len(ascii(tidy[label])), tidy[label])
+    )
     spelling = {_class_key(label): tidy[label] for label in least_used_first}
     spelling.update({_class_key(label): label for label in preferred})
     return {label: spelling[_class_key(label)] for label in counts}

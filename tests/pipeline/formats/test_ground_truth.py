@@ -66,7 +66,7 @@ def test_a_subset_that_cannot_be_scored(activitynet, subset, videos, message):
 
 def test_a_table_with_decimal_commas_and_clock_times(table):
     source = table(
-        "Video;Label;Start (s);End (s)\na.mp4;jump;1,5;1:02,25\na;Jump;1:00:00;3601\nb;;;"
+        "Video;Label;Start (s);End (s)\na.mp4;jump;1,500;1:02,25\na;Jump;1:00:00;3601\nb;;;"
     )
     truth = read_ground_truth(source, None, {"a": "a.mp4", "b": "b.mp4"})
     assert truth.segments == [Segment("a", "jump", 1.5, 62.25), Segment("a", "jump", 3600, 3601)]
