@@ -52,28 +52,23 @@ def sample_snippets(length: int, count: int, random: np.random.Generator) -> np.
     return random.integers(edges[:-1], edges[1:], endpoint=True)
 
 
-def gather_rows(
-    videos: Sequence[VideoFeatures], snippets: Sequence[np.ndarray], streams: dict[str, int]
-) -> Tensor:
-    """The given snippets of each video, one after another. Nothing else is read from disk."""
-    rows = np.empty((sum(map(len, snippets)), sum(streams.values())), np.float32)
-    first = 0
-    for video, chosen in zip(videos, snippets, strict=True):
-        parts = [video.streams[name][chosen] for name in streams]
-        np.concatenate(parts, axis=1, out=rows[first : first + len(chosen)])
-        first += len(chosen)
-    return torch.from_numpy(rows)
-
-
 def pack(
-    videos: Sequence[VideoFeatures], sequences: Sequence[np.ndarray], streams: dict[str, int]
+    videos: Sequence[VideoFeatures],
+    sequences: Sequence[np.ndarray],
+    streams: dict[str, int],
+    dtype: torch.dtype = torch.float32,
 ) -> tuple[Tensor, Tensor]:
-    """`rows` and `index` of a batch, from one sequence of snippets for each video."""
+    """`rows` and `index` from a sequence of snippets per video. Nothing else is read from disk."""
+    distinct = [np.unique(sequence) for sequence in sequences]
+    rows = torch.empty(sum(map(len, distinct)), sum(streams.values()), dtype=dtype)
     index = np.full((len(videos), max(map(len, sequences))), -1)
-    distinct, first = [], 0
-    for positions, sequence in zip(index, sequences, strict=True):
-        snippets, inverse = np.unique(sequence, return_inverse=True)
-        positions[: len(sequence)] = first + inverse
-        distinct.append(snippets)
+    first = 0
+    for video, sequence, snippets, positions in zip(
+        videos, sequences, distinct, index, strict=True
+    ):
+        positions[: len(sequence)] = first + np.searchsorted(snippets, sequence)
+        targets = rows[first : first + len(snippets)].split(list(streams.values()), dim=1)
+        for name, target in zip(streams, targets, strict=True):
+            target.copy_(torch.from_numpy(np.asarray(video.streams[name][snippets], np.float32)))
         first += len(snippets)
-    return gather_rows(videos, distinct, streams), torch.from_numpy(index)
+    return rows, torch.from_numpy(index)

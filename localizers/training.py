@@ -108,7 +108,7 @@ class Training:
             )
             for v in videos
         ]
-        rows, index = pack(videos, sequences, network.manifest.streams)
+        rows, index = pack(videos, sequences, network.manifest.streams, network.training_dtype)
         rows, index, labels = (t.to(network.device) for t in (rows, index, self._labels[members]))
         return Batch(rows, index, labels, random, self.step / self.total_steps)
 

@@ -2,8 +2,8 @@
 Snippet Contrastive Learning", CVPR 2021. Equation numbers are the paper's.
 """
 
-from collections.abc import Iterable
-from typing import Any, cast
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -12,13 +12,13 @@ from torch.nn import functional
 
 from localizers.batches import Batch
 from localizers.manifest import Manifest
+from localizers.methods.cola_fused import FusedSummary, Workspace
 from localizers.methods.cola_mining import Mined, mine, relative_distance_offsets
 from localizers.methods.layers import (
     TemporalConv,
     dropout_mask,
     likely_classes,
     masked_mean,
-    training_dtype,
 )
 from localizers.methods.network import Network
 from localizers.proposals import Proposals, joined, nms, outer_inner, runs, upsample
@@ -33,6 +33,19 @@ TUNED_CLASSES = 20
 MRDO_SCALES = (0.2, 0.4, 0.6, 0.8, 1.0)
 
 
+class Summary(NamedTuple):
+    """All that the losses need of the (B, T, width) embeddings."""
+
+    logits: Tensor
+    """(B, T, C): the T-CAS before its ReLU."""
+    pooled: Tensor
+    """(B, 4, width): the two queries, then their two positives."""
+    dots: Tensor
+    """(B, T, 2): each snippet's product with each query."""
+    squares: Tensor
+    """(B, T): each snippet's squared norm."""
+
+
 class Cola(Network):
     stretches = True
     reach = 1
@@ -45,6 +58,7 @@ class Cola(Network):
         columns = self.classes + (manifest.saw_empty_videos or self.classes == 1)
         self.embed = TemporalConv(sum(manifest.streams.values()), self.settings.width)
         self.classify = nn.Linear(self.settings.width, columns, bias=False)
+        self.workspace = Workspace()
 
     def forward(self, rows: Tensor, index: Tensor) -> Tensor:
         """Eq. 1: the T-CAS."""
@@ -52,12 +66,15 @@ class Cola(Network):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         settings = self.settings
-        rows = batch.rows.to(training_dtype(settings, self.device))
-        embedded = self.embed(rows, batch.index).relu_()
-        keep, scale = dropout_mask(embedded, settings.dropout, batch.random)
-        cas = functional.linear(embedded * keep, (self.classify.weight * scale).to(rows.dtype))
-        cas = cas.float().relu().unflatten(0, batch.index.shape)
+        mined: list[Mined] = []
 
+        def select(logits: Tensor) -> Tensor:
+            actionness = logits.detach()[..., : self.classes].relu().sum(dim=2)
+            mined.append(mine(actionness, settings, batch.random))
+            return pooling_weights(mined[0], actionness.shape[1], settings.pairs, batch.random)
+
+        summary = self.summarise(batch, select)
+        cas = summary.logits.relu()
         has_action = batch.labels.any(dim=1)
         targets = torch.cat([batch.labels, ~has_action[:, None]], dim=1)[:, : cas.shape[2]]
         losses = {"action": action_loss(self._video_scores(cas), targets, settings.action_loss)}
@@ -66,10 +83,23 @@ class Cola(Network):
             least_active = -self._video_scores(-(cas[..., :1] - cas[..., 1:]))
             losses["background"] = functional.softplus(least_active).mean() / TUNED_CLASSES
         if settings.refine != "none":
-            mined = mine(cas.detach()[..., : self.classes].sum(dim=2), settings, batch.random)
-            contrast = snico_loss(embedded, batch.index.shape[1], mined, settings, batch.random)
+            contrast = snico_loss(summary, mined[0], settings, batch.random)
             losses["snico"] = settings.contrast_weight * masked_mean(contrast, has_action)  # Eq. 8
         return losses
+
+    def summarise(self, batch: Batch, select: Callable[[Tensor], Tensor]) -> Summary:
+        """One training pass. `select` turns the logits into (B, T, 4) weights for pooling."""
+        shape = (*batch.index.shape, self.settings.width)
+        keep, scale = dropout_mask(shape, self.settings.dropout, batch.random, self.device)
+        classifier = self.classify.weight * scale
+        if self.device.type == "cpu" and batch.rows.dtype == torch.bfloat16:
+            weights = (self.embed.weight, self.embed.bias, classifier)
+            inputs = (batch.rows, batch.index, keep, select, self.workspace)
+            return Summary(*FusedSummary.apply(*weights, *inputs))
+        embedded = self.embed(batch.rows, batch.index).relu().float().view(shape)
+        logits = (embedded * keep) @ classifier.T
+        pooled = select(logits).mT @ embedded
+        return Summary(logits, pooled, embedded @ pooled[:, :2].mT, embedded.square().sum(dim=2))
 
     def localize(self, video: VideoFeatures) -> tuple[np.ndarray, dict[int, Proposals]]:
         cas = self._cas(video)
@@ -143,41 +173,38 @@ def action_loss(video_scores: Tensor, labels: Tensor, form: str) -> Tensor:
     return total / (len(labels) * TUNED_CLASSES)
 
 
+def pooling_weights(mined: Mined, length: int, pairs: str, random: np.random.Generator) -> Tensor:
+    """(B, T, 4) weights that give the mean of each mined set, or one member drawn from it."""
+    columns = []
+    for positions in mined:
+        if pairs == "sampled":
+            positions = positions[:, random.integers(positions.shape[1], size=1)]
+        counts = positions.new_zeros(len(positions), length)
+        counts.scatter_add_(1, positions, torch.ones_like(positions))
+        columns.append(counts / positions.shape[1])
+    return torch.stack(columns, dim=2)
+
+
 def snico_loss(
-    embedded: Tensor, length: int, mined: Mined, settings: ColaSettings, random: np.random.Generator
+    summary: Summary, mined: Mined, settings: ColaSettings, random: np.random.Generator
 ) -> Tensor:
-    """Eq. 11 for each of B videos, from their (B × T, width) embeddings."""
-    positions = torch.cat(mined, dim=1)
-    offsets = length * torch.arange(len(positions), device=positions.device)[:, None]
-    gathered = functional.embedding(positions + offsets, embedded).float()
-    hard_action, hard_background, easy_action, easy_background = gathered.split(
-        [part.shape[1] for part in mined], dim=1
-    )
-
-    def representative(snippets: Tensor) -> Tensor:
-        if settings.pairs == "mean":
-            return snippets.mean(dim=1)
-        return snippets[:, int(random.integers(snippets.shape[1]))]
-
-    def refinement(hard: Tensor, easy: Tensor, opposite: Tensor) -> Tensor:
-        if settings.negatives is not None:
-            opposite = opposite[:, random.permutation(opposite.shape[1])[: settings.negatives]]
-        return nce_loss(representative(hard), representative(easy), opposite, settings.temperature)
-
+    """Eq. 10 and 11 for each of the B videos."""
+    snippet_norms = summary.squares.clamp(min=1e-12).sqrt()
     terms = []
-    if settings.refine in ("both", "action"):
-        terms.append(refinement(hard_action, easy_action, easy_background))
-    if settings.refine in ("both", "background"):
-        terms.append(refinement(hard_background, easy_background, easy_action))
+    for side, (name, negatives) in enumerate(
+        [("action", mined.easy_background), ("background", mined.easy_action)]
+    ):
+        if settings.refine not in (name, "both"):
+            continue
+        if settings.negatives is not None:
+            negatives = negatives[:, random.permutation(negatives.shape[1])[: settings.negatives]]
+        query, positive = summary.pooled[:, side], summary.pooled[:, side + 2]
+        attraction = (query * functional.normalize(positive, dim=1)).sum(dim=1, keepdim=True)
+        repulsion = (summary.dots[..., side] / snippet_norms).gather(1, negatives)
+        query_norms = query.norm(dim=1, keepdim=True).clamp(min=1e-6)
+        cosines = torch.cat([attraction, repulsion], dim=1) / query_norms
+        terms.append(-(cosines / settings.temperature).log_softmax(dim=1)[:, 0])
     return torch.stack(terms).sum(dim=0)
-
-
-def nce_loss(query: Tensor, positive: Tensor, negatives: Tensor, temperature: float) -> Tensor:
-    """Eq. 10 for (B, width) queries and positives, and (B, S, width) negatives."""
-    query = functional.normalize(query, dim=1)
-    attraction = (query * functional.normalize(positive, dim=1)).sum(dim=1, keepdim=True)
-    repulsion = (negatives @ query[..., None])[..., 0] / negatives.norm(dim=2).clamp(min=1e-12)
-    return -(torch.cat([attraction, repulsion], dim=1) / temperature).log_softmax(dim=1)[:, 0]
 
 
 def _unit_range(curve: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from localizers.batches import Batch, gather_rows
+from localizers.batches import Batch, pack
 from localizers.decoding import detect
 from localizers.manifest import Manifest
 from localizers.methods.layers import dropout_mask, masked_mean
@@ -32,7 +32,7 @@ class Consensus(Network):
 
     def prepare(self, videos: Sequence[VideoFeatures]) -> None:
         chosen = [np.linspace(0, video.snippets - 1, 16).astype(int) for video in videos]
-        rows = gather_rows(videos, chosen, self.manifest.streams)
+        rows = pack(videos, chosen, self.manifest.streams)[0]
         self.mean.copy_(rows.mean(dim=0))
         self.deviation.copy_(rows.std(dim=0) + 0.05)
 
@@ -41,7 +41,7 @@ class Consensus(Network):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         rows = (batch.rows - self.mean) / self.deviation
-        keep, scale = dropout_mask(rows, self.settings.dropout, batch.random)
+        keep, scale = dropout_mask(rows.shape, self.settings.dropout, batch.random, self.device)
         logits = batch.spread(self.classify(rows * keep * scale))
         valid, tagged = batch.valid[..., None], batch.labels[:, None] > 0
         rank = logits.masked_fill(~valid, -torch.inf).argsort(1, descending=True).argsort(1)

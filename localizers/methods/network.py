@@ -29,6 +29,17 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def training_dtype(self) -> torch.dtype:
+        """The type of a batch's rows and of the large products. Inference is in float32."""
+        if self.manifest.settings.precision != "auto":
+            return getattr(torch, self.manifest.settings.precision)
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return torch.bfloat16 if native else torch.float32
+
     def prepare(self, videos: Sequence[VideoFeatures]) -> None:
         """Take statistics from the training videos, before the first step."""
 

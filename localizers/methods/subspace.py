@@ -14,7 +14,7 @@ from torch.nn import functional
 from localizers.batches import Batch
 from localizers.errors import LocalizerError
 from localizers.manifest import Manifest
-from localizers.methods.layers import TemporalConv, likely_classes, masked_mean, training_dtype
+from localizers.methods.layers import TemporalConv, likely_classes, masked_mean
 from localizers.methods.network import Network
 from localizers.proposals import Proposals, nms, outer_inner, runs
 from localizers.records import VideoFeatures
@@ -61,6 +61,7 @@ class BaseModule(nn.Module):
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The (N, 1) attention of Eq. 1, and the (N, C + 1) logits of Eq. 6 before their bias."""
+        rows = rows.float()
         return self.attend(rows).sigmoid(), functional.linear(rows, self.classify.weight)
 
     def video_logits(self, weights: Tensor, projected: Tensor, lengths: Tensor | int) -> Tensor:
@@ -171,7 +172,7 @@ class Subspace(Network):
     def _subspace_losses(
         self, module: SubspaceModule, rows: Tensor, batch: Batch, sets: SnippetSets
     ) -> dict[str, Tensor]:
-        features = module(rows.to(training_dtype(self.settings, self.device)), batch.index)
+        features = module(rows, batch.index)
         action, context = features.chunk(2, dim=1)  # Eq. 9
         losses = {
             "triplet": triplet_loss(batch.spread(features), sets, self.settings.margin),
