@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from pipeline.storage import redact
+from pipeline.errors import redact
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -16,6 +16,10 @@ _LOG_INTERVAL_SECONDS = 10.0
 
 def format_duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 class Progress:

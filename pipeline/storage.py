@@ -3,10 +3,9 @@
 import json
 import os
 import posixpath
-import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
@@ -14,18 +13,12 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from pipeline.errors import ActionreelError
+from pipeline.errors import ActionreelError, redact
 
 PathLike = str | os.PathLike[str]
 
 PARTIAL_PREFIX = ".partial-"
-_USER_IN_URL = re.compile(r"(?<=://)([^/\s:]+:\S*|[^/\s]+)@")
-_QUERY_IN_URL = re.compile(r"(\w://[^\s?]*)\?\S*=\S*")
-
-
-def redact(text: str) -> str:
-    """`text` without the passwords and signed queries of the URLs in it."""
-    return _QUERY_IN_URL.sub(r"\1", _USER_IN_URL.sub("", text))
+BLOCK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -109,6 +102,10 @@ class Location:
         stream: IO[Any] = self.fs.open(self.path, mode, **text_options)
         return stream
 
+    def for_decoding(self) -> AbstractContextManager[str | IO[bytes]]:
+        """A path that FFmpeg can read by itself, or else a stream."""
+        return nullcontext(self.path) if self.is_local else self.open(block_size=BLOCK_BYTES)
+
     def make_dir(self) -> None:
         # Object stores have no folders, and s3fs would create a mistyped bucket.
         if not self.fs.async_impl:
@@ -148,6 +145,14 @@ class Location:
                 return
             for path in self.fs.find(self.path):
                 self.fs.rm_file(path)
+
+    def check_lasting(self, flag: str) -> None:
+        """Refuse a place that Ray deletes when the job ends."""
+        if self.is_local and "/runtime_resources/working_dir_files/" in self.path:
+            raise ActionreelError(
+                f"{self} is in Ray's temporary copy of the working directory, and would be lost. "
+                f"Give {flag} an absolute path or a URL."
+            )
 
     def with_credentials(self) -> "Location":
         """For a worker, which may see neither this home folder nor this environment."""

@@ -64,7 +64,7 @@ def deinterlaced(frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         return frame.interlaced_frame, frame.width, frame.height, frame.format.name
 
     for (interlaced, *_), run in groupby(frames, kind):
-        yield from _through_bwdif(run) if interlaced else run
+        yield from (_through_bwdif if interlaced else iter)(run)
 
 
 def whole_packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:

@@ -53,7 +53,9 @@ def _from_zero(frames: Iterable[TimedFrame], origin: float) -> Iterator[TimedFra
 
 def _from_key_frame(frames: Iterator[TimedFrame], latest_seconds: float) -> Iterator[TimedFrame]:
     """The frames from the first key frame on, or none if that comes too late."""
-    frames = dropwhile(lambda t: not t.frame.key_frame and t.start_seconds <= latest_seconds, frames)
+    frames = dropwhile(
+        lambda t: not t.frame.key_frame and t.start_seconds <= latest_seconds, frames
+    )
     first = next(frames, None)
     return chain([first], frames) if first and first.start_seconds <= latest_seconds else iter(())
 

@@ -36,6 +36,10 @@ class Block:
     def snippets(self) -> range:
         return range(self.first_snippet, self.first_snippet + len(self.features))
 
+    @property
+    def duration_seconds(self) -> float | None:
+        return self.video_frames and self.video_frames / self.recipe["fps"]
+
     def to_bytes(self) -> bytes:
         record = {
             "format": FORMAT_VERSION,

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.storage import Location, writing_to
-
-_BLOCK_BYTES = 4 << 20
+from pipeline.storage import BLOCK_BYTES, Location, writing_to
 
 
 class ChangedWhileRead(Exception):
@@ -72,8 +70,8 @@ class ContentIndex:
 
     def _hash(self, file: Location, stamp: Stamp) -> str:
         digest = hashlib.sha256()
-        with file.open(block_size=_BLOCK_BYTES) as stream:
-            while block := stream.read(_BLOCK_BYTES):
+        with file.open(block_size=BLOCK_BYTES) as stream:
+            while block := stream.read(BLOCK_BYTES):
                 if self.stopping.is_set():
                     raise InterruptedError
                 digest.update(block)

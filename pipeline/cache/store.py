@@ -28,6 +28,10 @@ class Cache:
         self.features = self.folder / "features"
         self.index = ContentIndex(self.folder / "paths")
 
+    def check_writable(self) -> None:
+        with writing_to(self.root):
+            (self.folder / "format.json").write_json({"format_version": FORMAT_VERSION})
+
     def shelf(self, recipe: Recipe, stream: str, flow_backend: str | None = None) -> "Shelf":
         fields = recipe.of_stream(stream)
         key = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
@@ -48,8 +52,8 @@ class Shelf:
         """The whole video's features, unless they are absent, damaged or made another way."""
         return self._read(self._whole(digest))
 
-    def stored_chunks(self, digest: str) -> list[range]:
-        return [block.snippets for block in self._chunks(digest)]
+    def stored_snippets(self, digest: str) -> set[int]:
+        return {snippet for block in self._chunks(digest) for snippet in block.snippets}
 
     def add_chunk(
         self,

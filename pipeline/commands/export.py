@@ -1,0 +1,11 @@
+"""`export`: a run's segments in another tool's format."""
+
+from pipeline import exports
+from pipeline.job import plain_errors
+from pipeline.storage import Location, PathLike
+
+
+@plain_errors()
+def export(run: PathLike, format: str) -> str:
+    """Write the format under the run's folder, and return the folder that holds it."""
+    return exports.export(Location.of(run), format).url

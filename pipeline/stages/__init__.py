@@ -1,0 +1,1 @@
+"""The steps of the DAG, as the driver runs them."""
