@@ -5,9 +5,53 @@ It is the baseline of the benchmarks and the reference of the tests, so it share
 """
 
 import math
+from pathlib import Path
 
 import torch
 from torch.nn import functional as F
+
+
+# The widths of b0, b1a, b1b, b2a, b2b and b3b: Table 1 of Szegedy et al., 2015.
+_BLOCKS = """
+    3b  64  96 128 16  32  32    3c 128 128 192 32  96  64    4b 192  96 208 16  48  64
+    4c 160 112 224 24  64  64    4d 128 128 256 24  64  64    4e 112 144 288 32  64  64
+    4f 256 160 320 32 128 128    5b 256 160 320 32 128 128    5c 384 192 384 48 128 128
+"""
+
+
+def write_random_checkpoints(folder: Path) -> None:
+    """Untrained stand-ins for both published files, with their names, keys and old file format."""
+    generator = torch.Generator().manual_seed(0)
+
+    def uniform(low: float, high: float, *shape: int) -> torch.Tensor:
+        return torch.empty(shape).uniform_(low, high, generator=generator)
+
+    def unit(name: str, inputs: int, outputs: int, taps: int = 1) -> dict[str, torch.Tensor]:
+        # Variances near ε, so that a wrong ε shows.
+        bound = math.sqrt(6 * 0.005 / (inputs * taps**3))
+        return {
+            f"{name}.conv3d.weight": uniform(-bound, bound, outputs, inputs, taps, taps, taps),
+            f"{name}.bn.running_mean": uniform(-0.01, 0.01, outputs),
+            f"{name}.bn.running_var": uniform(0.002, 0.008, outputs),
+            f"{name}.bn.weight": uniform(0.8, 1.2, outputs),
+            f"{name}.bn.bias": uniform(-0.1, 0.1, outputs),
+        }
+
+    state, width = unit("Conv3d_2b_1x1", 64, 64) | unit("Conv3d_2c_3x3", 64, 192, 3), 192
+    for block, *widths in zip(*[iter(_BLOCKS.split())] * 7, strict=True):
+        name, (b0, b1a, b1b, b2a, b2b, b3b) = f"Mixed_{block}", map(int, widths)
+        state |= unit(f"{name}.b0", width, b0) | unit(f"{name}.b3b", width, b3b)
+        state |= unit(f"{name}.b1a", width, b1a) | unit(f"{name}.b1b", b1a, b1b, 3)
+        state |= unit(f"{name}.b2a", width, b2a) | unit(f"{name}.b2b", b2a, b2b, 3)
+        width = b0 + b1b + b2b + b3b
+    state["logits.conv3d.weight"] = uniform(-0.1, 0.1, 400, width, 1, 1, 1)
+    state["logits.conv3d.bias"] = uniform(-1, 1, 400)
+    for stream, channels in (("rgb", 3), ("flow", 2)):
+        torch.save(
+            state | unit("Conv3d_1a_7x7", channels, 64, 7),
+            folder / f"{stream}_imagenet.pt",
+            _use_new_zipfile_serialization=False,
+        )
 
 
 @torch.inference_mode()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from extractors.backbones import BACKBONES, Backbone, Network
+from extractors.backbones import BACKBONES, Network
 from extractors.errors import ExtractorError
 from extractors.flow import FlowSolver, Region, choose_backend, make_solver
 from extractors.recipe import SNIPPET_FRAMES, Recipe
@@ -28,7 +28,7 @@ class Extractor:
         self, recipe: Recipe, weights: Weights, device: str, flow_backend: str | None = None
     ) -> None:
         self._recipe, self._weights = recipe, weights
-        self._backbone = BACKBONES[recipe.backbone]
+        self._backbone = BACKBONES[recipe.backbone].load_module()
         self._device = torch.device(device)
         self._on_gpu = self._device.type == "cuda"
         if self._on_gpu and not torch.cuda.is_available():
@@ -36,7 +36,7 @@ class Extractor:
                 "torch sees no CUDA device. Check the driver and torch's build, "
                 "or use --device cpu."
             )
-        self._dtype = fastest_dtype(self._backbone, self._device)
+        self._dtype = torch.float16 if self._on_gpu else self._backbone.cpu_dtype()
         self._networks: dict[str, Network] = {}
         self._turn = threading.Lock()
         self.batch_snippets = _GPU_BATCH_SNIPPETS if self._on_gpu else 1
@@ -96,7 +96,7 @@ class Extractor:
 
     def _features(self, pixels: Tensor, stream: str) -> Tensor:
         if stream not in self._networks:
-            load = self._backbone.load_module().load_network
+            load = self._backbone.load_network
             self._networks[stream] = load(self._weights, stream, self._device, self._dtype)
         length = len(pixels) // SNIPPET_FRAMES * SNIPPET_FRAMES
         height, width, size = *pixels.shape[1:3], self._recipe.crop_size
@@ -125,14 +125,6 @@ class Extractor:
     @cached_property
     def _upload_stream(self) -> torch.cuda.Stream:
         return torch.cuda.Stream(self._device)
-
-
-def fastest_dtype(backbone: Backbone, device: torch.device) -> torch.dtype:
-    """bfloat16 is slower than float32 on a processor that has no instructions for it."""
-    if device.type == "cuda":
-        return torch.float16
-    native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if native and backbone.bfloat16 else torch.float32
 
 
 def _centre(height: int, width: int, size: int) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 A backbone is one row here and one module, which defines
 
+    cpu_dtype() -> the fastest type in which its features hold on this processor
     load_network(weights, stream, device, dtype) -> Network
     load_classifier(weights) -> (weight (400, width), bias (400,))    if the row has `classifier`
 """
@@ -35,8 +36,6 @@ class Backbone:
     crops: tuple[int, ...] = (1,)
     classifier: bool = True
     """Whether the RGB checkpoint holds a Kinetics-400 classifier."""
-    bfloat16: bool = True
-    """Whether its features are known to hold in bfloat16, which some processors run faster."""
     requires: str | None = None
     """A package that it imports and that comes with the extra of the same name."""
 
@@ -81,10 +80,6 @@ _X3D_M = WebFile("X3D_M.pyth", _MODEL_ZOO, checksum=None)
 BACKBONES: Mapping[str, Backbone] = {
     "i3d": Backbone("i3d", 1024, {"rgb": (_I3D_RGB,), "flow": (_I3D_FLOW,)}, crops=(1, 10)),
     "xclip": Backbone("xclip", 512, {"rgb": _XCLIP}, short_side=224, classifier=False),
-    "i3d-r50": Backbone(
-        "model_zoo", 2048, {"rgb": (_I3D_R50,)}, bfloat16=False, requires="pytorchvideo"
-    ),
-    "x3d-m": Backbone(
-        "model_zoo", 2048, {"rgb": (_X3D_M,)}, bfloat16=False, requires="pytorchvideo"
-    ),
+    "i3d-r50": Backbone("model_zoo", 2048, {"rgb": (_I3D_R50,)}, requires="pytorchvideo"),
+    "x3d-m": Backbone("model_zoo", 2048, {"rgb": (_X3D_M,)}, requires="pytorchvideo"),
 }

@@ -13,6 +13,10 @@ _MEAN, _DEVIATION = 0.45, 0.225
 _BUILDERS_AND_FRAMES = {"i3d-r50": (hub.i3d_r50, 8), "x3d-m": (hub.x3d_m, 16)}
 
 
+def cpu_dtype() -> torch.dtype:
+    return torch.float32
+
+
 def load_network(
     weights: Weights, stream: str, device: torch.device, dtype: torch.dtype
 ) -> Network:

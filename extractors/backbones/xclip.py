@@ -79,6 +79,11 @@ def _norm(state: Mapping[str, Tensor], name: str, x: Tensor) -> Tensor:
     return F.layer_norm(x, x.shape[-1:], state[f"{name}.weight"], state[f"{name}.bias"])
 
 
+def cpu_dtype() -> torch.dtype:
+    # Without instructions of its own, bfloat16 is the slower.
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+
+
 def load_network(
     weights: Weights, stream: str, device: torch.device, dtype: torch.dtype
 ) -> Network:
