@@ -12,9 +12,11 @@ from numba import njit
 from extractors.flow import simd
 from extractors.flow.pyramid import (
     BORDER,
+    CUBIC,
     GREY_SHIFT,
     GREY_WEIGHTS,
     SWEEP_ITERATIONS,
+    TINY,
     Level,
     PyramidSolver,
     Resampling,
@@ -26,7 +28,6 @@ Pointer = Any
 
 # A cell holds all that is known of 16 pixels of a row, so an iteration reads memory in order.
 U, V, PX, PY, QX, QY, GX, GY, RESIDUAL, INVERSE, CELL = range(0, 11 * LANES, LANES)
-TINY = 1e-12
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 _helper = njit(
@@ -98,15 +99,41 @@ def _resample(source, target, how, columns, fractions, line) -> None:
 
 
 @_helper
-def _cubic(taps: Any, t: Vector) -> tuple[Vector, Vector]:
-    """The value and slope, at t in [0, 1), of the Catmull-Rom spline through taps at −1 … 2."""
-    a, b, c, d = taps
-    linear = 0.5 * (c - a)
-    cubic = 0.5 * (d - a) + 1.5 * (b - c)
-    square = c - b - linear - cubic
-    inner = cubic * t + square
-    outer = inner * t + linear
-    return outer * t + b, (cubic * t + inner) * t + outer
+def _cubic_weights(t: Vector) -> Any:
+    """The weights of the pixels at −1, 0, 1 and 2 for a point at t in [0, 1)."""
+    s = 1 - t
+    before, after = CUBIC * t * s * s, CUBIC * t * t * s
+    blend = t * t * (3 - 2 * t)
+    return before, 1 - blend - after, blend - before, after
+
+
+@_helper
+def _dot(weights: Any, a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    return weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d
+
+
+@_helper
+def _sample_row(pictures: Pointer, start: int, offsets: Pointer, weights: Any) -> Any:
+    """The picture and its central difference, interpolated along a row."""
+    a, b, c, d = simd.load_fours(pictures, start - 2, offsets)
+    _, _, e, f = simd.load_fours(pictures, start, offsets)
+    return _dot(weights, b, c, d, e), _dot(weights, c - a, d - b, e - c, f - d)
+
+
+@_helper
+def _sample(pictures: Pointer, origin: int, stride: int, xs: Vector, ys: Vector) -> Any:
+    """Bicubic samples of a picture and of its gradient, from one 6×6 patch for each point."""
+    left, top = simd.floor(xs), simd.floor(ys)
+    offsets = simd.offsets_of(top, left, stride)
+    across, down = _cubic_weights(xs - left), _cubic_weights(ys - top)
+    a = _dot(across, *simd.load_fours(pictures, origin - 2 * stride - 1, offsets))
+    b, bx = _sample_row(pictures, origin - stride, offsets, across)
+    c, cx = _sample_row(pictures, origin, offsets, across)
+    d, dx = _sample_row(pictures, origin + stride, offsets, across)
+    e, ex = _sample_row(pictures, origin + 2 * stride, offsets, across)
+    f = _dot(across, *simd.load_fours(pictures, origin + 3 * stride - 1, offsets))
+    gx, gy = _dot(down, bx, cx, dx, ex), _dot(down, c - a, d - b, e - c, f - d)
+    return _dot(down, b, c, d, e), 0.5 * gx, 0.5 * gy
 
 
 @_helper
@@ -119,21 +146,14 @@ def _linearise(pictures: Pointer, first: int, second: int, cells: Pointer, level
         for x in range(level.left, level.left + level.width, LANES):
             u, v = load(cells, at + U), load(cells, at + V)
             columns = simd.lane_numbers() + x
-            xs = simd.clamp(columns + u, -1, level.picture_width)
-            ys = simd.clamp(y + v, -1, level.picture_height)
-            left, top = simd.floor(xs), simd.floor(ys)
-            offsets = simd.offsets_of(top, left, stride)
-            corner = second + (BORDER - 1) * (stride + 1)
-            across, down = xs - left, ys - top
-            a, slope_a = _cubic(simd.load_fours(pictures, corner, offsets), across)
-            b, slope_b = _cubic(simd.load_fours(pictures, corner + stride, offsets), across)
-            c, slope_c = _cubic(simd.load_fours(pictures, corner + 2 * stride, offsets), across)
-            d, slope_d = _cubic(simd.load_fours(pictures, corner + 3 * stride, offsets), across)
-            warped, gy = _cubic((a, b, c, d), down)
-            gx, _ = _cubic((slope_a, slope_b, slope_c, slope_d), down)
-            inside = simd.clamp(level.left + level.width - columns, 0, 1)
-            gx, gy = gx * inside, gy * inside
-            unwarped = load(pictures, first + (y + BORDER) * stride + x + BORDER)
+            xs = simd.clamp(columns + u, -0.5, level.picture_width - 0.5)
+            ys = simd.clamp(y + v, -0.5, level.picture_height - 0.5)
+            warped, gx, gy = _sample(pictures, second, stride, xs, ys)
+            # Points that leave the picture, and lanes past the window, have nothing to match.
+            matched = simd.equal(xs, columns + u) * simd.equal(ys, y + v)
+            matched = matched * simd.clamp(level.left + level.width - columns, 0, 1)
+            gx, gy = gx * matched, gy * matched
+            unwarped = load(pictures, first + y * stride + x)
             store(cells, at + GX, gx)
             store(cells, at + GY, gy)
             store(cells, at + RESIDUAL, warped - unwarped - gx * u - gy * v)
@@ -213,12 +233,16 @@ def _refine(pictures, flow, storage, level, schedule) -> None:
             for x in range(level.width):
                 storage[y + 1, x >> 4, U + (x & 15)] = flow[pair, 0, y, x]
                 storage[y + 1, x >> 4, V + (x & 15)] = flow[pair, 1, y, x]
-        first = pair * picture_size
+        first = pair * picture_size + BORDER * pictures.shape[2] + BORDER
         for _ in range(schedule.warps):
             _linearise(simd.address_of(pictures), first, first + picture_size, cells, level)
-            for _ in range(schedule.sweeps):
-                if _sweep(cells, level, schedule) <= schedule.tolerance:
-                    break
+            unsettled = 0
+            while (
+                unsettled < schedule.sweeps and _sweep(cells, level, schedule) > schedule.tolerance
+            ):
+                unsettled += 1
+            if not unsettled:
+                break
         for y in range(level.height):
             for x in range(level.width):
                 flow[pair, 0, y, x] = storage[y + 1, x >> 4, U + (x & 15)]

@@ -1,11 +1,12 @@
 """TV-L1 from coarse to fine: the pyramid and the schedule that the CPU and the GPU share.
 
-The algorithm is that of Zach, Pock and Bischof (2007), in the variant of OpenCV's CUDA class.
+The algorithm is that of Zach, Pock and Bischof (2007). Like OpenCV's CUDA class it has no median
+filter. It resizes and interpolates as OpenCV's CPU class does, the one that it is measured against.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from math import ceil, floor
+from math import ceil
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -14,12 +15,17 @@ from extractors.flow import Region
 from extractors.recipe import FlowSettings
 
 SMALLEST_SIDE = 16
-MARGIN = 8
-"""Flow is solved this many pixels around the region, at each level."""
+FINEST_MARGIN, COARSER_MARGIN = 16, 32
+"""Flow is solved this many of a level's pixels around the region. Plain walls take their flow
+from texture far away, and the coarser levels settle it."""
+CUBIC = -0.75
+"""The parameter a of Keys's bicubic kernel."""
 BORDER = 4
 """Pictures repeat their edge this many times, so that sampling needs no check for each tap."""
 SWEEP_ITERATIONS = 4
 """Iterations in one pass over memory. The stop is tested after each such sweep."""
+TINY = 1e-12
+"""Added to squares, to keep them from zero and from slow subnormal numbers."""
 GREY_WEIGHTS = (9798, 19235, 3735)
 GREY_SHIFT = 15
 """BT.601 luma in fixed point, which rounds exactly as OpenCV's cvtColor does."""
@@ -37,7 +43,10 @@ class Level(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The work on one level."""
+    """The work on one level: warps, each followed by sweeps until the flow settles.
+
+    A warp whose first sweep settles has moved nothing to warp by, and ends the level.
+    """
 
     warps: int
     sweeps: int
@@ -69,15 +78,16 @@ class Resampling(NamedTuple):
 def plan_levels(height: int, width: int, region: Region, settings: FlowSettings) -> list[Level]:
     """The levels, finest first."""
 
-    def span(start: int, length: int, full: int, scaled: int) -> tuple[int, int]:
-        first = max(floor(start * scaled / full) - MARGIN, 0)
-        return first, min(ceil((start + length) * scaled / full) + MARGIN, scaled) - first
+    def span(start: int, length: int, full: int, scaled: int, margin: int) -> tuple[int, int]:
+        first = max(start * scaled // full - margin, 0)
+        return first, min(ceil((start + length) * scaled / full) + margin, scaled) - first
 
-    levels = []
+    levels: list[Level] = []
     rows, columns = height, width
     for _ in range(settings.scales):
-        top, window_height = span(region[0], region[2], height, rows)
-        left, window_width = span(region[1], region[3], width, columns)
+        margin = COARSER_MARGIN if levels else FINEST_MARGIN
+        top, window_height = span(region[0], region[2], height, rows, margin)
+        left, window_width = span(region[1], region[3], width, columns, margin)
         levels.append(Level(rows, columns, top, left, window_height, window_width))
         rows, columns = round(rows * settings.scale_step), round(columns * settings.scale_step)
         if min(rows, columns) < SMALLEST_SIDE:
@@ -94,6 +104,11 @@ def plan_schedule(level: Level, settings: FlowSettings) -> Schedule:
         theta=float(settings.theta),
         longest_step=float(settings.lambda_ * settings.theta),
     )
+
+
+def _source_of(pixel: int, step: float) -> float:
+    """Where a pixel's centre lay before resizing."""
+    return (pixel + 0.5) * step - 0.5
 
 
 @dataclass(frozen=True)
@@ -159,7 +174,7 @@ class PyramidSolver(ABC):
         ]
         self.grey(frames.contiguous(), pyramid[0])
         step = 1 / self.settings.scale_step
-        corner = BORDER - BORDER * step
+        corner = BORDER + _source_of(-BORDER, step)
         for finer, source, target in zip(levels, pyramid, pyramid[1:], strict=False):
             last = (BORDER + finer.picture_height - 1, BORDER + finer.picture_width - 1)
             self.resample(
@@ -171,8 +186,8 @@ class PyramidSolver(ABC):
         row_step = coarse.picture_height / fine.picture_height
         column_step = coarse.picture_width / fine.picture_width
         how = Resampling(
-            top=fine.top * row_step - coarse.top,
-            left=fine.left * column_step - coarse.left,
+            top=_source_of(fine.top, row_step) - coarse.top,
+            left=_source_of(fine.left, column_step) - coarse.left,
             row_step=row_step,
             column_step=column_step,
             first=0,

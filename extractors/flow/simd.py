@@ -124,6 +124,16 @@ def clamp(typing: Any, vector: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def equal(typing: Any, first: Any, second: Any) -> Any:
+    """1 in the lanes that are equal, and 0 in the others."""
+
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        return builder.uitofp(builder.fcmp_ordered("==", first, second), _FLOATS)
+
+    return _VECTOR(first, second), _lanewise(emit)
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     add_up = _llvm("vector.reduce.fadd", _FLOAT)
     return types.float32(vector), _lanewise(lambda builder, v: add_up(builder, _FLOAT(0), v))
