@@ -45,13 +45,9 @@ class NumbaSolver(PyramidSolver):
         _grey(frames.numpy(), pictures.numpy())
 
     def resample(self, source: torch.Tensor, target: torch.Tensor, how: Resampling) -> None:
-        columns = how.left + how.column_step * np.arange(target.shape[2])
-        columns = columns.clip(how.first, how.last_column)
-        whole = columns.astype(np.uint32)
-        line = np.zeros(source.shape[2] + 1, np.float32)
-        _resample(
-            source.numpy(), target.numpy(), how, whole, (columns - whole).astype(np.float32), line
-        )
+        # Reading four at a time runs three past the row.
+        line = np.zeros(source.shape[2] + 3, np.float32)
+        _resample(source.numpy(), target.numpy(), line, how)
 
     def refine(
         self, pictures: torch.Tensor, flow: torch.Tensor, level: Level, schedule: Schedule
@@ -81,21 +77,33 @@ def _grey(frames: np.ndarray, pictures: np.ndarray) -> None:
 
 
 @_kernel
-def _resample(source, target, how, columns, fractions, line) -> None:
+def _resample(source: np.ndarray, target: np.ndarray, line: np.ndarray, how: Resampling) -> None:
+    """Blend two rows into `line`, then sample along it. No level is narrower than a vector."""
     count, height, width = target.shape
-    gain = np.float32(how.gain)
+    _, source_height, source_width = source.shape
+    pixels, blended = simd.address_of(source), simd.address_of(line)
     for plane in range(count):
         for y in range(height):
             row = min(max(how.top + y * how.row_step, how.first), how.last_row)
-            above = int(row)
-            below = min(above + 1, how.last_row)
-            down = np.float32(row - above)
-            for x in range(source.shape[2]):
-                upper = source[plane, above, x]
-                line[x] = gain * (upper + down * (source[plane, below, x] - upper))
-            for x in range(width):
-                left = line[columns[x]]
-                target[plane, y, x] = left + fractions[x] * (line[columns[x] + np.uint32(1)] - left)
+            above = (plane * source_height + int(row)) * source_width
+            below = above + source_width if row < how.last_row else above
+            for start in range(0, source_width, LANES):
+                x = min(start, source_width - LANES)
+                upper, lower = load(pixels, above + x), load(pixels, below + x)
+                store(blended, x, how.gain * (upper + (row - int(row)) * (lower - upper)))
+            for start in range(0, width, LANES):
+                x = min(start, width - LANES)
+                xs = how.left + (simd.lane_numbers() + x) * how.column_step
+                xs = simd.clamp(xs, how.first, how.last_column)
+                columns = simd.floor(xs)
+                left, right, _, _ = simd.load_fours(blended, 0, simd.offsets_of(0, columns, 0))
+                at = (plane * height + y) * width + x
+                store(simd.address_of(target), at, left + (xs - columns) * (right - left))
+
+
+@_helper
+def _row_size(width: int) -> int:
+    return (width + LANES - 1) // LANES * CELL
 
 
 @_helper
@@ -113,10 +121,25 @@ def _dot(weights: Any, a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
 
 
 @_helper
-def _sample_row(pictures: Pointer, start: int, offsets: Pointer, weights: Any) -> Any:
+def _taps(pictures: Pointer, start: int, offsets: Pointer, adjacent: bool) -> Any:
+    if adjacent:
+        at = start + offsets[0]
+        return (
+            load(pictures, at),
+            load(pictures, at + 1),
+            load(pictures, at + 2),
+            load(pictures, at + 3),
+        )
+    return simd.load_fours(pictures, start, offsets)
+
+
+@_helper
+def _sample_row(
+    pictures: Pointer, start: int, offsets: Pointer, adjacent: bool, weights: Any
+) -> Any:
     """The picture and its central difference, interpolated along a row."""
-    a, b, c, d = simd.load_fours(pictures, start - 2, offsets)
-    _, _, e, f = simd.load_fours(pictures, start, offsets)
+    a, b, c, d = _taps(pictures, start - 2, offsets, adjacent)
+    _, _, e, f = _taps(pictures, start, offsets, adjacent)
     return _dot(weights, b, c, d, e), _dot(weights, c - a, d - b, e - c, f - d)
 
 
@@ -125,13 +148,15 @@ def _sample(pictures: Pointer, origin: int, stride: int, xs: Vector, ys: Vector)
     """Bicubic samples of a picture and of its gradient, from one 6×6 patch for each point."""
     left, top = simd.floor(xs), simd.floor(ys)
     offsets = simd.offsets_of(top, left, stride)
+    # Flow is smooth, so most often the 16 points fall on 16 pixels in a row.
+    adjacent = simd.consecutive(offsets)
     across, down = _cubic_weights(xs - left), _cubic_weights(ys - top)
-    a = _dot(across, *simd.load_fours(pictures, origin - 2 * stride - 1, offsets))
-    b, bx = _sample_row(pictures, origin - stride, offsets, across)
-    c, cx = _sample_row(pictures, origin, offsets, across)
-    d, dx = _sample_row(pictures, origin + stride, offsets, across)
-    e, ex = _sample_row(pictures, origin + 2 * stride, offsets, across)
-    f = _dot(across, *simd.load_fours(pictures, origin + 3 * stride - 1, offsets))
+    a = _dot(across, *_taps(pictures, origin - 2 * stride - 1, offsets, adjacent))
+    b, bx = _sample_row(pictures, origin - stride, offsets, adjacent, across)
+    c, cx = _sample_row(pictures, origin, offsets, adjacent, across)
+    d, dx = _sample_row(pictures, origin + stride, offsets, adjacent, across)
+    e, ex = _sample_row(pictures, origin + 2 * stride, offsets, adjacent, across)
+    f = _dot(across, *_taps(pictures, origin + 3 * stride - 1, offsets, adjacent))
     gx, gy = _dot(down, bx, cx, dx, ex), _dot(down, c - a, d - b, e - c, f - d)
     return _dot(down, b, c, d, e), 0.5 * gx, 0.5 * gy
 
@@ -140,8 +165,7 @@ def _sample(pictures: Pointer, origin: int, stride: int, xs: Vector, ys: Vector)
 def _linearise(pictures: Pointer, first: int, second: int, cells: Pointer, level: Level) -> None:
     """Warp the second picture by the flow, so that ρ = residual + g·(u, v)."""
     stride = level.picture_width + 2 * BORDER
-    row_size = -(-level.width // LANES) * CELL
-    at = row_size
+    at = _row_size(level.width)
     for y in range(level.top, level.top + level.height):
         for x in range(level.left, level.left + level.width, LANES):
             u, v = load(cells, at + U), load(cells, at + V)
@@ -162,63 +186,67 @@ def _linearise(pictures: Pointer, first: int, second: int, cells: Pointer, level
 
 
 @_helper
-def _iterate_row(cells: Pointer, y: int, level: Level, schedule: Schedule) -> Vector:
-    """Update the flow of row y, then the dual fields of the row above. Returns |Δu|² by lane."""
-    row_size = -(-level.width // LANES) * CELL
-    tau, ratio = simd.splat(schedule.tau), simd.splat(schedule.tau / schedule.theta)
+def _update_flow(cells: Pointer, row: int, row_size: int, schedule: Schedule) -> Vector:
+    """The primal step on one row. Returns |Δu|², summed by lane."""
     longest = simd.splat(schedule.longest_step)
     change = previous_px = previous_qx = simd.splat(0)
-    columns_after = level.width - 1 - simd.lane_numbers()
-    for above in range(y * row_size, (y + 1) * row_size, CELL):
-        at = above + row_size
-        u = u_above = load(cells, above + U)
-        v = v_above = load(cells, above + V)
-        py_above, qy_above = load(cells, above + PY), load(cells, above + QY)
-        if y < level.height:
-            u, v = load(cells, at + U), load(cells, at + V)
-            gx, gy = load(cells, at + GX), load(cells, at + GY)
-            px, qx = load(cells, at + PX), load(cells, at + QX)
-            rho = load(cells, at + RESIDUAL) + gx * u + gy * v
-            step = simd.clamp(rho * load(cells, at + INVERSE), 0 - longest, longest)
-            div_p = px - simd.left_neighbours(previous_px, px) + (load(cells, at + PY) - py_above)
-            div_q = qx - simd.left_neighbours(previous_qx, qx) + (load(cells, at + QY) - qy_above)
-            du, dv = step * gx + div_p, step * gy + div_q
-            u, v = u + du, v + dv
-            store(cells, at + U, u)
-            store(cells, at + V, v)
-            change = change + du * du + dv * dv
-            previous_px, previous_qx = px, qx
-        if y > 0:
-            has_right = simd.clamp(columns_after, 0, 1)
-            ux = (
-                simd.right_neighbours(u_above, load(cells, above + CELL + U)) - u_above
-            ) * has_right
-            vx = (
-                simd.right_neighbours(v_above, load(cells, above + CELL + V)) - v_above
-            ) * has_right
-            uy, vy = u - u_above, v - v_above
-            p_divisor = 1 + ratio * simd.sqrt(ux * ux + (uy * uy + TINY))
-            q_divisor = 1 + ratio * simd.sqrt(vx * vx + (vy * vy + TINY))
-            both = 1 / (p_divisor * q_divisor)
-            p_scale, q_scale = both * q_divisor, both * p_divisor
-            store(cells, above + PX, (load(cells, above + PX) + tau * ux) * p_scale)
-            store(cells, above + PY, (py_above + tau * uy) * p_scale)
-            store(cells, above + QX, (load(cells, above + QX) + tau * vx) * q_scale)
-            store(cells, above + QY, (qy_above + tau * vy) * q_scale)
-            columns_after = columns_after - LANES
+    for at in range(row, row + row_size, CELL):
+        u, v = load(cells, at + U), load(cells, at + V)
+        gx, gy = load(cells, at + GX), load(cells, at + GY)
+        rho = load(cells, at + RESIDUAL) + gx * u + gy * v
+        step = simd.clamp(rho * load(cells, at + INVERSE), 0 - longest, longest)
+        px, qx = load(cells, at + PX), load(cells, at + QX)
+        du = step * gx + (px - simd.left_neighbours(previous_px, px))
+        dv = step * gy + (qx - simd.left_neighbours(previous_qx, qx))
+        du += load(cells, at + PY) - load(cells, at - row_size + PY)
+        dv += load(cells, at + QY) - load(cells, at - row_size + QY)
+        store(cells, at + U, u + du)
+        store(cells, at + V, v + dv)
+        change += du * du + dv * dv
+        previous_px, previous_qx = px, qx
     return change
+
+
+@_helper
+def _ascend(
+    cells: Pointer, flow: int, dual: int, down: int, has_right: Vector, tau: Vector, ratio: Vector
+) -> None:
+    """The dual step on one component of one cell."""
+    here = load(cells, flow)
+    dx = (simd.right_neighbours(here, load(cells, flow + CELL)) - here) * has_right
+    dy = load(cells, flow + down) - here
+    scale = simd.reciprocal(1 + ratio * simd.sqrt(dx * dx + (dy * dy + TINY)))
+    store(cells, dual, (load(cells, dual) + tau * dx) * scale)
+    store(cells, dual + LANES, (load(cells, dual + LANES) + tau * dy) * scale)
+
+
+@_helper
+def _update_duals(cells: Pointer, row: int, down: int, width: int, schedule: Schedule) -> None:
+    """The dual step on one row. The row below is `down` further on; the last row is its own."""
+    tau, ratio = simd.splat(schedule.tau), simd.splat(schedule.tau / schedule.theta)
+    to_the_right = width - 1 - simd.lane_numbers()
+    for at in range(row, row + _row_size(width), CELL):
+        has_right = simd.clamp(to_the_right, 0, 1)
+        _ascend(cells, at + U, at + PX, down, has_right, tau, ratio)
+        _ascend(cells, at + V, at + QX, down, has_right, tau, ratio)
+        to_the_right = to_the_right - LANES
 
 
 @_helper
 def _sweep(cells: Pointer, level: Level, schedule: Schedule) -> float:
     """Several iterations, each a row behind the one before. Returns the last one's Σ|Δu|²."""
+    row_size = _row_size(level.width)
     change = simd.splat(0)
     for front in range(level.height + SWEEP_ITERATIONS):
         for lag in range(SWEEP_ITERATIONS):
-            if 0 <= front - lag <= level.height:
-                row_change = _iterate_row(cells, front - lag, level, schedule)
+            y = front - lag
+            if 0 <= y < level.height:
+                row_change = _update_flow(cells, (y + 1) * row_size, row_size, schedule)
                 if lag == SWEEP_ITERATIONS - 1:
                     change += row_change
+            if 0 < y <= level.height:
+                down = row_size if y < level.height else 0
+                _update_duals(cells, y * row_size, down, level.width, schedule)
     return simd.total(change)
 
 

@@ -68,7 +68,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
 def _llvm(name: str, result: Any = _FLOATS) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         kind = ir.FunctionType(result, [value.type for value in values])
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
         return builder.call(function, values, fastmath=(*_FLAGS, "reassoc"))
 
     return emit
@@ -102,14 +102,40 @@ def lane_numbers(typing: Any) -> Any:
     return _VECTOR(), _lanewise(lambda builder: ir.Constant(_FLOATS, list(range(LANES))))
 
 
+def _estimated(instruction: str, estimate: Callable[..., Any], exact: Callable[..., Any]) -> Any:
+    """From AVX-512's 14-bit estimate, as its divider is slow. Others' estimates are too coarse."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, _, features = context.codegen().magic_tuple()
+        if "+avx512f" not in features.split(","):
+            return exact(builder, *values)
+        emit = _llvm(f"x86.avx512.{instruction}.ps.512")
+        return estimate(builder, *values, emit(builder, *values, *values, ir.IntType(LANES)(-1)))
+
+    return generate
+
+
 @intrinsic
-def sqrt(typing: Any, vector: Any) -> Any:
-    return _VECTOR(vector), _lanewise(_llvm("sqrt"))
+def reciprocal(typing: Any, vector: Any) -> Any:
+    return _VECTOR(vector), _estimated(
+        "rcp14",
+        estimate=lambda builder, value, inverse: inverse,
+        exact=lambda builder, value: builder.fdiv(_FLOATS([1] * LANES), value),
+    )
+
+
+@intrinsic
+def sqrt(typing: Any, positive: Any) -> Any:
+    return _VECTOR(positive), _estimated(
+        "rsqrt14",
+        estimate=lambda builder, value, inverse: builder.fmul(value, inverse),
+        exact=_llvm("sqrt.v16f32"),
+    )
 
 
 @intrinsic
 def floor(typing: Any, vector: Any) -> Any:
-    return _VECTOR(vector), _lanewise(_llvm("floor"))
+    return _VECTOR(vector), _lanewise(_llvm("floor.v16f32"))
 
 
 @intrinsic
@@ -135,7 +161,7 @@ def equal(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
-    add_up = _llvm("vector.reduce.fadd", _FLOAT)
+    add_up = _llvm("vector.reduce.fadd.v16f32", _FLOAT)
     return types.float32(vector), _lanewise(lambda builder, v: add_up(builder, _FLOAT(0), v))
 
 
@@ -227,3 +253,16 @@ def offsets_of(typing: Any, rows: Any, columns: Any, stride: Any) -> Any:
         return builder.bitcast(slot, _INT.as_pointer())
 
     return types.CPointer(types.int32)(rows, columns, stride), generate
+
+
+@intrinsic
+def consecutive(typing: Any, offsets: Any) -> Any:
+    """Whether each of 16 offsets is one more than the last."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = builder.load(builder.bitcast(values[0], _INTS.as_pointer()), align=4)
+        run = builder.add(_shuffle(builder, lanes, lanes, [0] * LANES), _INTS(list(range(LANES))))
+        differing = builder.bitcast(builder.icmp_signed("!=", lanes, run), ir.IntType(LANES))
+        return builder.icmp_signed("==", differing, differing.type(0))
+
+    return types.boolean(offsets), generate
