@@ -1,15 +1,29 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-os.environ["ACTIONREEL_OFFLINE"] = "1"
+from pipeline.cluster.loopback import loopback_environment
+
+ROOT = Path(__file__).parents[1]
+
+
+def pytest_configure(config):
+    """Before anything imports Ray, so that whatever the tests start stays on this machine."""
+    settings = ExitStack()
+    config.add_cleanup(settings.close)
+    os.environ.pop("RAY_ADDRESS", None)
+    os.environ.update(settings.enter_context(loopback_environment()))
+    # Ray's workers import the tests' doubles.
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    os.environ.update(ACTIONREEL_OFFLINE="1", PYTHONPATH=path)
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     """Reference data that is kept outside the project."""
-    default = Path(__file__).parents[2] / "shared" / "data"
+    default = ROOT.parent / "shared" / "data"
     folder = Path(os.environ.get("ACTIONREEL_REFERENCE_DATA", default))
     if not folder.is_dir():
         pytest.skip("set ACTIONREEL_REFERENCE_DATA to the reference data")

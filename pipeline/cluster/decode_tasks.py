@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import ray
 
 from extractors.decode.chunks import Chunk, EndOfVideo, choose_decoder, read_chunks
@@ -24,9 +25,9 @@ class Span:
 
 @dataclass(frozen=True)
 class DecodedChunk:
+    """Announces frames, which follow as an object of their own that the driver never fetches."""
+
     snippets: range
-    frames: ray.ObjectRef
-    """Left in the object store, so that pictures never pass through the driver."""
     node_id: str
     thumbnails: dict[int, bytes]
 
@@ -43,7 +44,7 @@ def probe_video(file: Location, decoder: str | None) -> tuple[VideoInfo, str]:
 
 def decode_span(
     file: Location, info: VideoInfo, recipe: Recipe, decoder: str, chunk_snippets: int, span: Span
-) -> Iterator[DecodedChunk | EndOfVideo | None]:
+) -> Iterator[DecodedChunk | np.ndarray | EndOfVideo | None]:
     node_id = ray.get_runtime_context().get_node_id()
     snippets = int((info.estimated_seconds or 0) / recipe.snippet_seconds)
     with file.for_decoding() as source:
@@ -58,6 +59,7 @@ def decode_span(
         ):
             if isinstance(item, Chunk):
                 thumbnails = thumbnails_of(item, snippets or _UNKNOWN_LENGTH_SNIPPETS)
-                yield DecodedChunk(item.snippets, ray.put(item.frames), node_id, thumbnails)
+                yield DecodedChunk(item.snippets, node_id, thumbnails)
+                yield item.frames
             else:
                 yield item

@@ -65,13 +65,17 @@ class Decoders:
 
     async def read(
         self, file: Location, info: VideoInfo, recipe: Recipe, decoder: str, span: Span
-    ) -> AsyncGenerator[DecodedChunk | EndOfVideo, None]:
-        """The task stays one chunk ahead of the caller, and no more."""
+    ) -> AsyncGenerator[tuple[DecodedChunk, ray.ObjectRef] | EndOfVideo, None]:
+        """Chunks with their frames. The task stays one chunk ahead of the caller, and no more."""
         arguments = (info, recipe, decoder, self.chunk_snippets, span)
-        options = {"_generator_backpressure_num_objects": 1}
+        options = {"_generator_backpressure_num_objects": 2}
         async with self._task(decode_tasks.decode_span, file, *arguments, **options) as stream:
             while reference := await fetch(anext(stream, None), self._deadline):
-                if item := await fetch(reference):
+                item = await fetch(reference)
+                if isinstance(item, DecodedChunk):
+                    # Unlike `anext`, `next` leaves the object on its node.
+                    yield item, await fetch(asyncio.to_thread(_next, stream), self._deadline)
+                elif item:
                     yield item
 
     @asynccontextmanager
@@ -120,6 +124,12 @@ class Decoders:
                 )
             )
         self._gate.notify()
+
+
+def _next(stream: ray.ObjectRefGenerator) -> ray.ObjectRef:
+    if (reference := next(stream, None)) is None:
+        raise Fault("its decoder stopped between two messages")
+    return reference
 
 
 @cache

@@ -2,14 +2,10 @@
 
 import logging
 import os
-import secrets
 import signal
-import site
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from unittest.mock import patch
 
 import ray
@@ -17,9 +13,12 @@ from ray._private import ray_constants
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
 
+from pipeline.cluster.loopback import loopback_environment
 from pipeline.errors import ActionreelError
 
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+# With actors on every CPU, Ray would end a decoder's process after one idle second.
+_EMBEDDED = {"idle_worker_killing_time_threshold_ms": 60_000}
 
 
 @contextmanager
@@ -45,27 +44,6 @@ def ray_session() -> Iterator[str]:
 
 
 @contextmanager
-def loopback_environment() -> Iterator[dict[str, str]]:
-    """Variables under which a Ray head listens on loopback only and contacts nothing."""
-    with tempfile.TemporaryDirectory(prefix="actionreel-ray-") as home:
-        # Without this file in its home, a head asks the cloud metadata addresses where it runs.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        Path(home, ".ray").mkdir()
-        Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
-        kept_in_real_home = {
-            "PYTHONUSERBASE": site.getuserbase(),
-            "TRITON_HOME": str(Path.home()),
-            "XDG_CACHE_HOME": str(Path.home() / ".cache"),
-        }
-        yield {name: os.environ.get(name, path) for name, path in kept_in_real_home.items()} | {
-            "HOME": home,
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-        }
-
-
-@contextmanager
 def _embedded() -> Iterator[None]:
     with loopback_environment() as environment:
         tokens = AuthenticationTokenLoader.instance()
@@ -80,7 +58,7 @@ def _embedded() -> Iterator[None]:
                 patch.object(Node, "start_api_server"),
                 patch.object(Node, "start_monitor"),
             ):
-                ray.init("local", include_dashboard=False, **_QUIET)
+                ray.init("local", include_dashboard=False, _system_config=_EMBEDDED, **_QUIET)
             yield
         finally:
             ray.shutdown()

@@ -18,7 +18,7 @@ async def fetch(pending: Awaitable[T], deadline_seconds: float | None = None) ->
             return await pending
     except RayTaskError as error:
         if isinstance(error.cause, RayError):
-            raise Fault("its frames were lost with the process that held them") from None
+            raise Fault(f"its frames were lost ({type(error.cause).__name__})") from None
         raise error.cause from error
     except RayActorError:
         raise WorkerLost("the worker died") from None

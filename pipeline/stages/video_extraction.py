@@ -98,15 +98,15 @@ class VideoExtraction:
             async for item in items:
                 if isinstance(item, EndOfVideo):
                     self._video_frames = item.frames
-                elif not stored.issuperset(item.snippets):
+                elif not stored.issuperset(item[0].snippets):
                     await self.workers.wait_for_room()
-                    tasks.create_task(self._extract(item, decoder))
+                    tasks.create_task(self._extract(*item, decoder))
 
-    async def _extract(self, chunk: DecodedChunk, decoder: str) -> None:
+    async def _extract(self, chunk: DecodedChunk, frames: object, decoder: str) -> None:
         features, made_with = await self.workers.call(
             self.service,
             "extract",
-            chunk.frames,
+            frames,
             tuple(self._shelves),
             near=chunk.node_id,
             deadline=_WORKER_DEADLINE_SECONDS,
