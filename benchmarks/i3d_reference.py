@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from torch.nn import functional as F
 
-
 # The widths of b0, b1a, b1b, b2a, b2b and b3b: Table 1 of Szegedy et al., 2015.
 _BLOCKS = """
     3b  64  96 128 16  32  32    3c 128 128 192 32  96  64    4b 192  96 208 16  48  64

@@ -109,16 +109,16 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
     stat = path.stat()
     identity = (algorithm, path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     note = _cache_folder() / "digests-v1" / hashlib.sha256(repr(identity).encode()).hexdigest()
-    with suppress(OSError):
-        if remembered := note.read_text():
-            return remembered
     state = hashlib.sha256() if algorithm == "sha256" else hashlib.sha1(b"blob %d\0" % stat.st_size)
+    with suppress(OSError):
+        if len(remembered := note.read_bytes()) == state.digest_size:
+            return remembered.hex()
     with path.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: state).hexdigest()
+        digest = hashlib.file_digest(file, lambda: state).digest()
     # With a read-only cache, the next run only hashes again.
     with suppress(OSError), _replacing(note) as partial:
-        partial.write_text(digest)
-    return digest
+        partial.write_bytes(digest)
+    return digest.hex()
 
 
 def _matches(path: Path, checksum: str | None) -> bool:

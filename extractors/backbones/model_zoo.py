@@ -1,13 +1,17 @@
 """pytorchvideo's Kinetics-400 networks, up to the layer before their classifier."""
 
+import warnings
+
 import torch
-from pytorchvideo.models import hub
 from torch import Tensor, nn
 
 from extractors.backbones import Network
 from extractors.backbones.checkpoints import blaming, read_checkpoint
 from extractors.recipe import SNIPPET_FRAMES
 from extractors.weights import Weights
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Its use of TorchScript.
+    from pytorchvideo.models import hub
 
 _MEAN, _DEVIATION = 0.45, 0.225
 _BUILDERS_AND_FRAMES = {"i3d-r50": (hub.i3d_r50, 8), "x3d-m": (hub.x3d_m, 16)}

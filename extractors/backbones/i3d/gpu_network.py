@@ -5,7 +5,6 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from extractors.backbones.i3d.gpu_pool import max_pool
 from extractors.backbones.i3d.layers import BRANCH_POOL, MID_GREY, Conv, Layers, Mixed, Pool

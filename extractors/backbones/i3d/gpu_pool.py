@@ -1,6 +1,5 @@
-"""Max pooling in Triton. torch's own also writes indices, and takes longer than the convolutions."""
+"""Max pooling in Triton. torch's own also writes indices, and cannot pad unevenly."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
