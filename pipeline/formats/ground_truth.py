@@ -1,5 +1,6 @@
 """Known action times, from ActivityNet JSON, THUMOS14's annotation folder or a table."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 from localizers.records import GroundTruth, Segment
@@ -9,6 +10,8 @@ from pipeline.formats.annotations import AMBIGUOUS, Row
 from pipeline.formats.names import VideoNames
 from pipeline.formats.text import common_spellings, fold, parse_number, parse_span
 from pipeline.storage import Location
+
+log = logging.getLogger(__name__)
 
 
 def read_ground_truth(
@@ -69,9 +72,11 @@ def _ids(
     names = VideoNames(videos)
     places = annotations.first_places(every_row)
     ids = names.match(places)
-    if videos and rows and not any(row.video in ids for row in rows):
-        missing = names.describe_missing(list(annotations.first_places(rows)), places)
-        raise ActionreelError(
-            f"{missing}. None of the videos to be scored is here: check the file and --subset."
-        )
+    if videos and (missing := annotations.first_places(r for r in rows if r.video not in ids)):
+        message = names.describe_missing(list(missing), places)
+        if not any(row.video in ids for row in rows):
+            raise ActionreelError(
+                f"{message}. None of the videos to be scored is here: check the file and --subset."
+            )
+        log.warning("%s. Any actions in them count as missed.", message)
     return {name: ids.get(name, name.strip()) for name in places}

@@ -86,6 +86,7 @@ function showPage() {
 
 function videoRow({ video, score }) {
   const segments = segmentsOf(video).filter(isConfident);
+  segments.sort((a, b) => a.score - b.score); // The best is drawn on top.
   const bars = element("span", { className: "overview" });
   fill(bars, segments.map((s) => coloured(placed(element("i"), s, video.duration), s.action)));
   return element(

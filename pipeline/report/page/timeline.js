@@ -68,13 +68,10 @@ class Timeline {
     }
     fill(byId("ruler"), ticks);
 
-    // Zoomed in, there is more room than there are thumbnails, so each repeats across its slot.
-    const slots = Math.min(this.#thumbnails.length, Math.round(width / THUMBNAIL_PX));
+    const slots = this.#thumbnails.length && Math.round(width / THUMBNAIL_PX);
     const frames = Array.from({ length: slots }, (_, slot) => {
-      const frame = element("span");
       const middle = ((slot + 0.5) / slots) * this.#duration;
-      frame.style.backgroundImage = `url(${thumbnailAt(this.#thumbnails, middle)})`;
-      return frame;
+      return element("img", { alt: "", src: thumbnailAt(this.#thumbnails, middle) });
     });
     fill(byId("filmstrip"), frames);
     this.#centre();
@@ -102,7 +99,7 @@ class Timeline {
   }
 }
 
-/** What there is to draw of each class, with the highest score first. */
+/** What there is to draw of each class, the true classes and then the highest scores first. */
 function lanesOf(segments, curves, truth) {
   const lanes = new Map();
   const laneOf = (action) => {
@@ -116,17 +113,19 @@ function lanesOf(segments, curves, truth) {
   }
   for (const known of truth.map(span)) laneOf(known.action).truth.push(known);
   for (const [number, seconds, levels] of curves) laneOf(actions[number]).curve = { seconds, levels };
-  return [...lanes.values()].sort((a, b) => b.best - a.best);
+  const rank = ({ best, truth }) => best + (truth.length > 0);
+  return [...lanes.values()].sort((a, b) => rank(b) - rank(a));
 }
 
 /** Each level is drawn at the middle of the seconds that it covers. */
 function curveImage({ seconds, levels }, duration) {
   const heights = Array.from(atob(levels), (level) => 255 - level.charCodeAt(0));
   const points = heights.map((y, at) => `${at + 0.5},${y}`).join(" ");
-  const line = `0,${heights[0]} ${points} ${heights.length},${heights.at(-1)}`;
-  const image = svgElement("svg", { viewBox: `0 0 ${duration / seconds} 255`, preserveAspectRatio: "none" });
+  const width = duration / seconds;
+  const line = `0,${heights[0]} ${points} ${width},${heights.at(-1)}`;
+  const image = svgElement("svg", { viewBox: `0 0 ${width} 255`, preserveAspectRatio: "none" });
   image.append(
-    svgElement("polygon", { points: `0,255 ${line} ${heights.length},255` }),
+    svgElement("polygon", { points: `0,255 ${line} ${width},255` }),
     svgElement("polyline", { points: line }),
   );
   return image;

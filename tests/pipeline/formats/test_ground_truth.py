@@ -41,12 +41,13 @@ def test_activitynet_json(activitynet, subset):
     )
 
 
-def test_names_follow_the_run_and_an_absent_video_still_counts(activitynet):
+def test_names_follow_the_run_and_an_absent_video_still_counts(activitynet, caplog):
     videos = {"x/v_a": "x/v_a.mp4", "x/v_b": "x/v_b.mkv"}
     truth = read_ground_truth(activitynet, "validation", videos, classes=["Jump"])
     assert truth == GroundTruth(
         {"x/v_b": 9.5, "c": None}, [Segment("x/v_b", "Jump", 1.5, 4)], [], frozenset({"x/v_a", "d"})
     )
+    assert '"c" matches no video' in caplog.text
     ids_alone = {video: video for video in videos}
     assert read_ground_truth(activitynet, "validation", ids_alone, ["Jump"]) == truth
 
