@@ -16,6 +16,7 @@ from extractors.backbones.checkpoints import blaming, random_weight, read_checkp
 Size = tuple[int, ...]
 """Along time, height and width."""
 
+_STEM = "Conv3d_1a_7x7"
 _BATCH_NORM_EPSILON = 1e-3
 MID_GREY = 127.5
 
@@ -101,7 +102,7 @@ def _assemble(make_conv: Callable[[str, Size], Conv], stream: str) -> Layers:
     def conv(name: str, inputs: int, outputs: int, kernel: int = 1) -> Conv:
         return make_conv(name, (outputs, inputs, kernel, kernel, kernel))
 
-    stem = conv("Conv3d_1a_7x7", 3 if stream == "rgb" else 2, 64, 7)
+    stem = conv(_STEM, 3 if stream == "rgb" else 2, 64, 7)
     # A stride of 2 over 7 taps is a stride of 1 over 4 cells of two taps, the eighth being 0.
     cells = F.pad(stem.weight, (0, 1) * 3).reshape(64, -1, 4, 2, 4, 2, 4, 2)
     stem_weight = cells.permute(0, 3, 5, 7, 1, 2, 4, 6).reshape(64, -1, 4, 4, 4)
@@ -149,6 +150,13 @@ def _folded_conv(state: dict[str, Any], name: str, shape: Size) -> Conv:
 
 
 def _random_conv(rng: np.random.Generator, name: str, shape: Size) -> Conv:
-    # Filters that sum to 0 pass on how inputs differ rather than the mean that ReLU gives them all.
-    weight = random_weight(rng, shape, gain=1.6)
-    return Conv(weight - weight.mean((1, 2, 3, 4), keepdim=True), torch.zeros(shape[0]))
+    """Scaled so that features come out about as large as trained ones."""
+    weight = random_weight(rng, shape, gain=1.3)
+    if name == _STEM and shape[1] == 2:
+        weight *= 8  # Most flow is a small part of its range.
+    elif name == _STEM:
+        # Half the filters see only the change between two frames, or looks would drown out motion.
+        change, looks = weight.chunk(2)
+        change[:] = change[:, :, :1] * torch.tensor([0, 0, 4, -4, 0, 0, 0]).view(7, 1, 1)
+        looks /= 8
+    return Conv(weight, torch.zeros(shape[0]))
