@@ -109,6 +109,7 @@ function classChips(segments) {
   const counts = new Map();
   for (const { action } of segments) counts.set(action, (counts.get(action) ?? 0) + 1);
   const chips = [...counts]
+    .reverse()
     .sort((a, b) => b[1] - a[1])
     .slice(0, CHIPS_PER_ROW)
     .map(([action, times]) => chip(action, times > 1 ? element("small", {}, `×${times}`) : ""));

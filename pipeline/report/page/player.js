@@ -5,6 +5,9 @@ class Player {
   #thumbnails = [];
   #seconds = 0;
   #stopAt = null;
+  // The browser's time for the first frame, which is our time 0. Null until that frame is shown.
+  #origin = null;
+  #firstFrameRequest = 0;
   #onTime;
 
   constructor(onTime) {
@@ -16,7 +19,7 @@ class Player {
     video.ontimeupdate = () => this.#follow();
     video.onplay = () => this.#followEveryFrame();
     video.onseeking = () => {
-      const isByUser = Math.abs(video.currentTime - this.#seconds) > 0.01;
+      const isByUser = Math.abs(video.currentTime - this.#origin - this.#seconds) > 0.01;
       if (isByUser) this.#stopAt = null;
     };
     byId("copy").onchange = ({ target }) => {
@@ -26,6 +29,7 @@ class Player {
   }
 
   open({ source, url, thumbnails }) {
+    this.close();
     this.#thumbnails = thumbnails;
     byId("source").textContent = source;
     this.#setMode(source ? "stills" : "absent");
@@ -34,6 +38,8 @@ class Player {
   }
 
   close() {
+    this.#origin = null;
+    this.#video.cancelVideoFrameCallback?.(this.#firstFrameRequest);
     URL.revokeObjectURL(this.#video.src);
     this.#video.removeAttribute("src");
     this.#video.load();
@@ -41,7 +47,7 @@ class Player {
 
   seek(seconds) {
     this.#stopAt = null;
-    if (this.#canPlay) this.#video.currentTime = seconds;
+    if (this.#origin !== null) this.#video.currentTime = this.#origin + seconds;
     this.#showTime(seconds);
   }
 
@@ -61,7 +67,11 @@ class Player {
     this.close();
     this.#setMode("video");
     this.#video.src = url;
-    this.seek(this.#seconds);
+    if (!this.#video.requestVideoFrameCallback) this.#origin = 0;
+    this.#firstFrameRequest = this.#video.requestVideoFrameCallback?.((_, { mediaTime }) => {
+      this.#origin = mediaTime;
+      if (mediaTime + this.#seconds > 0) this.#video.currentTime = mediaTime + this.#seconds;
+    });
   }
 
   #setMode(mode) {
@@ -79,12 +89,13 @@ class Player {
 
   #follow() {
     const video = this.#video;
-    if (!this.#canPlay || !video.readyState || video.seeking) return;
-    if (this.#stopAt !== null && video.currentTime >= this.#stopAt) {
+    if (!this.#canPlay || this.#origin === null || video.seeking) return;
+    const seconds = Math.max(0, video.currentTime - this.#origin);
+    if (this.#stopAt !== null && seconds >= this.#stopAt) {
       this.#stopAt = null;
       video.pause();
     }
-    this.#showTime(video.currentTime);
+    this.#showTime(seconds);
   }
 
   // `timeupdate` comes only about four times a second.

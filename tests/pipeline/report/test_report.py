@@ -28,11 +28,12 @@ TRUTH = GroundTruth(
 )
 
 
-def encode(path, codec, pixel_format, levels):
+def encode(path, codec, pixel_format, levels, first_frame=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, width=64, height=48, pix_fmt=pixel_format)
-        for level in levels:
+        for number, level in enumerate(levels, start=first_frame):
             frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), level, np.uint8), "rgb24")
+            frame.pts = number
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path
@@ -42,7 +43,7 @@ def encode(path, codec, pixel_format, levels):
 def run(tmp_path_factory):
     """A report that was moved after it was written, as a run's is."""
     root = tmp_path_factory.mktemp("report")
-    playable = encode(root / "gate #1 100%.webm", "libvpx", "yuv420p", range(100))
+    playable = encode(root / "gate #1 100%.webm", "libvpx", "yuv420p", range(100), 250)
     unplayable = encode(root / "hall.avi", "mpeg4", "yuv420p", range(100))
     signed = Location.of(f"memory://user:secret@host/{MARKUP[:9]}.mp4?signature=secret")
     sources = {"gate": Location.of(playable), "hall": Location.of(unplayable), MARKUP: signed}
@@ -103,13 +104,14 @@ def test_the_index_is_searched_and_filtered(page, run):
 
 def test_a_click_on_a_segment_plays_it_to_its_end(page, run):
     visit(page, run, "video=gate")
-    page.locator(".segment").first.click()
-    page.wait_for_function("document.querySelector('video').currentTime >= 1.5")
     player = page.locator("video")
+    player.evaluate("v => v.addEventListener('seeked', () => (v.landed = v.currentTime))")
+    page.locator(".segment").first.click()
+    # The file's own clock starts at 10 s.
+    page.wait_for_function("document.querySelector('video').currentTime >= 11.5")
     expect(player).to_have_js_property("paused", True)
-    start, end = player.evaluate("v => [v.played.start(0), v.played.end(0)]")
-    assert start == pytest.approx(1, abs=0.05)
-    assert end < 3
+    landed, stopped = player.evaluate("v => [v.landed, v.currentTime]")
+    assert 11 <= landed < 11.5 <= stopped < 13.9
 
 
 def test_the_timeline_is_to_scale_and_follows_the_threshold(page, run):
