@@ -1,9 +1,10 @@
 """pytorchvideo's Kinetics-400 networks, up to the layer before their classifier."""
 
 import warnings
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from extractors.backbones import Network
 from extractors.backbones.checkpoints import blaming, read_checkpoint
@@ -24,7 +25,7 @@ def cpu_dtype() -> torch.dtype:
 def load_network(
     weights: Weights, stream: str, device: torch.device, dtype: torch.dtype
 ) -> Network:
-    model = _load_model(weights).to(device, dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    model = _load_model(weights).to(device, dtype, memory_format=torch.channels_last_3d)
     head = model.blocks[-1]
     head.proj = head.activation = None
     step = SNIPPET_FRAMES // _BUILDERS_AND_FRAMES[weights.backbone][1]
@@ -37,11 +38,11 @@ def load_network(
 
 
 def load_classifier(weights: Weights) -> tuple[Tensor, Tensor]:
-    classifier = _load_model(weights).blocks[-1].proj  # type: ignore[index, union-attr]
-    return classifier.weight, classifier.bias  # type: ignore[union-attr, return-value]
+    classifier = _load_model(weights).blocks[-1].proj
+    return classifier.weight, classifier.bias
 
 
-def _load_model(weights: Weights) -> nn.Module:
+def _load_model(weights: Weights) -> Any:
     build, _ = _BUILDERS_AND_FRAMES[weights.backbone]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
 from extractors.backbones.i3d.winograd import transforms
 
@@ -25,6 +24,9 @@ ROWS = 14
 """Tiles that are multiplied together: their sums fill 28 of AVX-512's 32 registers."""
 STEP_WORDS = 4
 """The 4-byte words of each tile that one turn of the product's loop takes."""
+
+# Callers do not pass an intrinsic's first parameter, as Numba's annotations would have them do.
+intrinsic: Any = extending.intrinsic
 
 _PREFETCH_BYTES = 2048
 _BYTE, _I16, _I32, _I64 = map(ir.IntType, (8, 16, 32, 64))

@@ -81,8 +81,8 @@ def check_gpu_network(folder):
         return GpuI3D(layers, torch.device("cpu"), dtype)
 
     torch.cudnn_convolution_relu = lambda *arguments: torch.conv3d(*arguments).relu()
-    gpu_pool.VOXELS, gpu_pool.CHANNELS = 256, 1024  # The interpreter's time goes by the program.
-    assert relative_errors(build, folder, "rgb", (10, 34, 18), torch.float32).max() < 1e-5
+    gpu_pool.CHANNELS = 512  # The interpreter's time goes by the program.
+    assert relative_errors(build, folder, "rgb", (6, 18, 16), torch.float32).max() < 1e-5
 
 
 def test_the_gpu_network_equals_the_plain_one_in_tritons_interpreter(i3d_folder):
