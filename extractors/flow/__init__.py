@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
@@ -36,8 +39,7 @@ class FlowSolver(Protocol):
 def choose_backend(requested: str | None, device: torch.device) -> str:
     """The requested back end if it can run here, or else the default for the device."""
     if requested is None:
-        preferred = ("opencv-cuda", "triton") if device.type == "cuda" else ()
-        return next((name for name in preferred if not _obstacle(name, device)), "numba")
+        return _gpu_default(device) if device.type == "cuda" else "numba"
     if obstacle := _obstacle(requested, device):
         raise ExtractorError(f"Cannot use --flow {requested}: {obstacle}.")
     return requested
@@ -49,6 +51,15 @@ def make_solver(backend: str, settings: FlowSettings, device: torch.device) -> F
     return solver
 
 
+def _gpu_default(device: torch.device) -> str:
+    if not _obstacle("opencv-cuda", device):
+        return "opencv-cuda"
+    if obstacle := _obstacle("triton", device):
+        warnings.warn(f"Flow runs on the CPU, far more slowly: {obstacle}.", stacklevel=3)
+        return "numba"
+    return "triton"
+
+
 def _obstacle(backend: str, device: torch.device) -> str | None:
     """What keeps a back end from running, and the remedy."""
     if backend not in FLOW_BACKENDS:
@@ -57,6 +68,8 @@ def _obstacle(backend: str, device: torch.device) -> str | None:
         return f"it needs a CUDA GPU, and the device is {device}. Use --flow numba"
     if backend == "triton" and not find_spec("triton"):
         return "Triton is not installed. Install triton, or use --flow numba"
+    if backend == "triton" and not (os.getenv("CC") or any(map(shutil.which, ("gcc", "clang")))):
+        return "Triton needs a C compiler. Install gcc, or use --flow numba"
     if backend.startswith("opencv"):
         from extractors.flow import opencv
 

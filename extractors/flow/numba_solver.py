@@ -1,6 +1,8 @@
 """TV-L1's kernels for one CPU core.
 
 The flow is (u, v). Its dual fields, (px, py) for u and (qx, qy) for v, are stored times θ.
+
+Numba's disk cache watches this file alone: touch it after a change to simd.py or pyramid.py.
 """
 
 from typing import Any
@@ -23,6 +25,7 @@ from extractors.flow.pyramid import (
     Schedule,
 )
 from extractors.flow.simd import LANES, Vector, load, store
+from extractors.recipe import FlowSettings
 
 Pointer = Any
 
@@ -38,7 +41,8 @@ _helper = njit(
 class NumbaSolver(PyramidSolver):
     batch_pixels = 600_000
 
-    def __init__(self, settings, device) -> None:
+    def __init__(self, settings: FlowSettings, device: torch.device) -> None:
+        # Frames that lie on a GPU are fetched, and their flow is sent back.
         super().__init__(settings, torch.device("cpu"))
 
     def grey(self, frames: torch.Tensor, pictures: torch.Tensor) -> None:
@@ -86,7 +90,7 @@ def _resample(source: np.ndarray, target: np.ndarray, line: np.ndarray, how: Res
         for y in range(height):
             row = min(max(how.top + y * how.row_step, how.first), how.last_row)
             above = (plane * source_height + int(row)) * source_width
-            below = above + source_width if row < how.last_row else above
+            below = above + source_width if row < source_height - 1 else above
             for start in range(0, source_width, LANES):
                 x = min(start, source_width - LANES)
                 upper, lower = load(pixels, above + x), load(pixels, below + x)
@@ -250,17 +254,30 @@ def _sweep(cells: Pointer, level: Level, schedule: Schedule) -> float:
     return simd.total(change)
 
 
+@_helper
+def _copy_flow(flow: Pointer, pair: int, cells: Pointer, level: Level, into_cells: bool) -> None:
+    for component in range(2):
+        for y in range(level.height):
+            for x in range(0, level.width, LANES):
+                pixel = ((2 * pair + component) * level.height + y) * level.width + x
+                at = (y + 1) * _row_size(level.width) + x // LANES * CELL + component * LANES
+                for lane in range(min(LANES, level.width - x)):
+                    if into_cells:
+                        cells[at + lane] = flow[pixel + lane]
+                    else:
+                        flow[pixel + lane] = cells[at + lane]
+
+
 @_kernel
-def _refine(pictures, flow, storage, level, schedule) -> None:
+def _refine(
+    pictures: np.ndarray, flow: np.ndarray, storage: np.ndarray, level: Level, schedule: Schedule
+) -> None:
     cells = simd.address_of(storage)
     picture_size = pictures.shape[1] * pictures.shape[2]
     for pair in range(len(flow)):
         for at in range(0, storage.size, LANES):
             store(cells, at, simd.splat(0))
-        for y in range(level.height):
-            for x in range(level.width):
-                storage[y + 1, x >> 4, U + (x & 15)] = flow[pair, 0, y, x]
-                storage[y + 1, x >> 4, V + (x & 15)] = flow[pair, 1, y, x]
+        _copy_flow(simd.address_of(flow), pair, cells, level, into_cells=True)
         first = pair * picture_size + BORDER * pictures.shape[2] + BORDER
         for _ in range(schedule.warps):
             _linearise(simd.address_of(pictures), first, first + picture_size, cells, level)
@@ -271,7 +288,4 @@ def _refine(pictures, flow, storage, level, schedule) -> None:
                 unsettled += 1
             if not unsettled:
                 break
-        for y in range(level.height):
-            for x in range(level.width):
-                flow[pair, 0, y, x] = storage[y + 1, x >> 4, U + (x & 15)]
-                flow[pair, 1, y, x] = storage[y + 1, x >> 4, V + (x & 15)]
+        _copy_flow(simd.address_of(flow), pair, cells, level, into_cells=False)

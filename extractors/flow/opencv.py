@@ -12,7 +12,7 @@ from extractors.flow import Region
 from extractors.recipe import FlowSettings
 
 ITERATIONS_PER_MEDIAN = 30
-"""The CPU class counts iterations in rounds, each opened by a median filter. This is its default."""
+"""The CPU class counts iterations in rounds, each opened by a median filter: its default."""
 
 
 def _cv2() -> Any:

@@ -6,6 +6,7 @@ filter. It resizes and interpolates as OpenCV's CPU class does, the one that it 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 from typing import ClassVar, NamedTuple
 
@@ -62,16 +63,16 @@ class Schedule(NamedTuple):
 class Resampling(NamedTuple):
     """target[y, x] = gain · source[top + y · row_step, left + x · column_step].
 
-    Coordinates are clamped to the source's [first, last] rows and columns.
+    Coordinates are clamped from `first` to the last row and column, which lie inside the source.
     """
 
     top: float
     left: float
     row_step: float
     column_step: float
-    first: int
-    last_row: int
-    last_column: int
+    first: float
+    last_row: float
+    last_column: float
     gain: float
 
 
@@ -120,6 +121,10 @@ class PyramidSolver(ABC):
 
     batch_pixels: ClassVar[int]
     """Pairs are solved in batches of about this many pixels, which bounds the working memory."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.settings.scale_step < 1 or self.settings.scales < 1:
+            raise ValueError(f"{self.settings} describes no pyramid")
 
     @abstractmethod
     def grey(self, frames: torch.Tensor, pictures: torch.Tensor) -> None:
@@ -174,12 +179,14 @@ class PyramidSolver(ABC):
         ]
         self.grey(frames.contiguous(), pyramid[0])
         step = 1 / self.settings.scale_step
-        corner = BORDER + _source_of(-BORDER, step)
-        for finer, source, target in zip(levels, pyramid, pyramid[1:], strict=False):
-            last = (BORDER + finer.picture_height - 1, BORDER + finer.picture_width - 1)
-            self.resample(
-                source, target, Resampling(corner, corner, step, step, BORDER, *last, 1.0)
+        corner, first = (BORDER + _source_of(pixel, step) for pixel in (-BORDER, 0))
+        for index, (finer, coarser) in enumerate(pairwise(levels)):
+            last_row, last_column = (
+                BORDER + min(_source_of(coarser[axis] - 1, step), finer[axis] - 1.0)
+                for axis in range(2)
             )
+            how = Resampling(corner, corner, step, step, first, last_row, last_column, gain=1.0)
+            self.resample(pyramid[index], pyramid[index + 1], how)
         return pyramid
 
     def _enlarge(self, flow: torch.Tensor, coarse: Level, fine: Level) -> torch.Tensor:
@@ -190,9 +197,9 @@ class PyramidSolver(ABC):
             left=_source_of(fine.left, column_step) - coarse.left,
             row_step=row_step,
             column_step=column_step,
-            first=0,
-            last_row=coarse.height - 1,
-            last_column=coarse.width - 1,
+            first=0.0,
+            last_row=coarse.height - 1.0,
+            last_column=coarse.width - 1.0,
             gain=1 / self.settings.scale_step,
         )
         enlarged = self._empty(len(flow), 2, fine.height, fine.width)

@@ -3,8 +3,6 @@
 LLVM's loop vectoriser gives up on stencils that update in place, and prefers half-width
 registers. Explicit vectors leave it no choice. They are plain LLVM IR, which it maps onto one
 AVX-512 register, two of AVX2 or four of Neon.
-
-Numba's disk cache watches only the file of the kernel: after a change here, touch that file.
 """
 
 import operator
