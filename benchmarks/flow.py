@@ -75,9 +75,10 @@ def middlebury_errors(folder: Path, backend: str = "numba") -> dict[str, float]:
     solver, errors = _solver(backend), {}
     for path in sorted(folder.glob("*/flow10.flo")):
         truth = cv2.readOpticalFlow(str(path))
+        height, width, _ = truth.shape
         names = (str(path.with_name(f"frame{number}.png")) for number in (10, 11))
-        frames = np.stack([cv2.cvtColor(cv2.imread(name), cv2.COLOR_BGR2RGB) for name in names])
-        flow = solver(torch.tensor(frames), (0, 0, *truth.shape[:2]))[0].permute(1, 2, 0).numpy()
+        frames = torch.tensor(np.array([cv2.imread(name) for name in names])).flip(3)
+        flow = solver(frames, (0, 0, height, width))[0].permute(1, 2, 0).numpy()
         known = np.abs(truth).max(axis=2) < UNKNOWN_FLOW
         errors[path.parent.name] = float(np.linalg.norm((flow - truth)[known], axis=1).mean())
     return errors
@@ -90,7 +91,8 @@ def centre_crop(frames: np.ndarray) -> Region:
 
 def read_frames(video: Path, most: int = 1000) -> np.ndarray:
     """The first frames at the recipe's size, read by OpenCV, so that no other decoder is needed."""
-    capture, frames = cv2.VideoCapture(str(video)), []
+    capture = cv2.VideoCapture(str(video))
+    frames: list[np.ndarray] = []
     while len(frames) < most and (frame := capture.read()[1]) is not None:
         scale = Recipe.short_side / min(frame.shape[:2])
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR

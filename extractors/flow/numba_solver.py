@@ -5,6 +5,7 @@ The flow is (u, v). Its dual fields, (px, py) for u and (qx, qy) for v, are stor
 Numba's disk cache watches this file alone: touch it after a change to simd.py or pyramid.py.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,11 @@ Pointer = Any
 # A cell holds all that is known of 16 pixels of a row, so an iteration reads memory in order.
 U, V, PX, PY, QX, QY, GX, GY, RESIDUAL, INVERSE, CELL = range(0, 11 * LANES, LANES)
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-_helper = njit(
-    error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+# Entry points that nothing calls are left out, which shortens the first run's compilation.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+_kernel: Callable[[Any], Any] = njit(cache=True, nogil=True, **_OPTIONS)
+_helper: Callable[[Any], Any] = njit(**_INLINED, **_OPTIONS)
 
 
 class NumbaSolver(PyramidSolver):

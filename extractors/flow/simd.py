@@ -7,17 +7,21 @@ AVX-512 register, two of AVX2 or four of Neon.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
 LANES = 16
 Vector = Any
 """For annotations: the type exists only inside compiled code."""
+
+# Callers leave out an intrinsic's first parameter, which Numba's own annotations do not allow for.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
@@ -166,13 +170,13 @@ def total(typing: Any, vector: Any) -> Any:
 @intrinsic
 def left_neighbours(typing: Any, previous: Any, vector: Any) -> Any:
     lanes = range(LANES - 1, 2 * LANES - 1)
-    return _VECTOR(previous, vector), _lanewise(lambda *operands: _shuffle(*operands, lanes))
+    return _VECTOR(previous, vector), _lanewise(partial(_shuffle, lanes=lanes))
 
 
 @intrinsic
 def right_neighbours(typing: Any, vector: Any, following: Any) -> Any:
     lanes = range(1, LANES + 1)
-    return _VECTOR(vector, following), _lanewise(lambda *operands: _shuffle(*operands, lanes))
+    return _VECTOR(vector, following), _lanewise(partial(_shuffle, lanes=lanes))
 
 
 @intrinsic
