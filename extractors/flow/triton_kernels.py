@@ -2,6 +2,8 @@
 
 The flow is (u, v). Its dual fields, (px, py) for u and (qx, qy) for v, are stored times θ. They and
 the gradient lie in memory as pairs of float16; all arithmetic is float32.
+
+Loops use `while`, since Triton 3.6 cannot interpret a range of tensors under NumPy 2.4.
 """
 
 # Triton reads annotations as its own types, so kernels go without.
@@ -51,7 +53,8 @@ def _linearise(first, state, terms, level, program, programs, BLOCK: tl.constexp
     stride, plane = picture_width + 2 * BORDER, height * pitch
     first += (stride + 1) * BORDER
     second = first + (picture_height + 2 * BORDER) * stride
-    for start in range(program * BLOCK, plane, programs * BLOCK):
+    start = program * BLOCK
+    while start < plane:
         at = start + tl.arange(0, BLOCK)
         y, x = at // pitch, at % pitch
         mine = (y < height) & (x < width)
@@ -65,6 +68,7 @@ def _linearise(first, state, terms, level, program, programs, BLOCK: tl.constexp
         unwarped = tl.load(first + ((top + y) * stride + left + x), mine, 0.0)
         tl.store(terms + at, gradient, mine)
         tl.store(terms + plane + at, warped - unwarped - gx * u - gy * v, mine)
+        start += programs * BLOCK
 
 
 @triton.jit
@@ -133,7 +137,8 @@ def _sweep(source, target, terms, level, tile, constants):
     held = ((zero, zero, zero, zero, zero, zero, (zero, zero, zero, zero)),) * HALO
     change = zero
     loaded = _load_row(source, terms, level, x, first_row - HALO)
-    for front in tl.range(-HALO, rows + HALO, loop_unroll_factor=1):
+    front = rows * 0 - HALO
+    while front < rows + HALO:
         y = first_row + front
         u, v, p, q, gradient, residual = loaded
         loaded = _load_row(source, terms, level, x, y + 1)
@@ -156,6 +161,7 @@ def _sweep(source, target, terms, level, tile, constants):
         tl.store(target + plane + at, row[1], mine)
         tl.store(target + 2 * plane + at, _pack(row[2], row[3]), mine)
         tl.store(target + 3 * plane + at, _pack(row[4], row[5]), mine)
+        front += 1
     return tl.sum(tl.where(owned, change, 0.0))
 
 
