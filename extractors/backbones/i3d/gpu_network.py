@@ -1,4 +1,4 @@
-"""I3D on a GPU: cuDNN's convolutions with bias and ReLU fused, on channels-last activations."""
+"""I3D on a GPU: cuDNN's convolutions on channels-last activations."""
 
 from collections.abc import Callable
 from functools import partial
@@ -48,7 +48,4 @@ class GpuI3D:
     def _conv(self, conv: Conv, padding: int) -> Step:
         weight = conv.weight.to(self._device, self._dtype, memory_format=torch.channels_last_3d)
         bias = conv.bias.to(self._device, self._dtype)
-        ones = (1, 1, 1)
-        return lambda x: torch.cudnn_convolution_relu(
-            x, weight, bias, ones, (padding,) * 3, ones, 1
-        )
+        return lambda x: torch.conv3d(x, weight, bias, padding=padding).relu_()

@@ -80,7 +80,6 @@ def check_gpu_network(folder):
     def build(layers, _, dtype):
         return GpuI3D(layers, torch.device("cpu"), dtype)
 
-    torch.cudnn_convolution_relu = lambda *arguments: torch.conv3d(*arguments).relu()
     gpu_pool.CHANNELS = 512  # The interpreter's time goes by the program.
     assert relative_errors(build, folder, "rgb", (6, 18, 16), torch.float32).max() < 1e-5
 
