@@ -134,7 +134,9 @@ def _sweep(source, target, terms, level, tile, constants):
     x, first_row, rows, owned = tile
     has_right = ((x >= 0) & (x < width - 1)).to(tl.float32)
     zero = tl.zeros(x.shape, tl.float32)
-    held = ((zero, zero, zero, zero, zero, zero, (zero, zero, zero, zero)),) * HALO
+    held = ()
+    for _ in tl.static_range(HALO):
+        held += ((zero, zero, zero, zero, zero, zero, (zero, zero, zero, zero)),)
     change = zero
     loaded = _load_row(source, terms, level, x, first_row - HALO)
     front = rows * 0 - HALO
