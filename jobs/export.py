@@ -16,7 +16,7 @@ def command(
     """Write a run's segments as subtitles, annotations or clips."""
     from pipeline.commands.export import export
 
-    print(f"Exported: {export(run_dir, format)}")
+    print(f"Exported: {export(run_dir, format, progress=True)}")
 
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from extractors.errors import ExtractorError
@@ -25,27 +26,52 @@ class Job:
         check_choice("--device", device, DEVICES)
         self.device = device
         self.progress = Progress(show_progress)
-        self._cleanup = ExitStack()
+        self._session, self._hold = ExitStack(), ExitStack()
+        self._errands: SimpleQueue[Future[str] | None] = SimpleQueue()
 
     @cached_property
     def cluster(self) -> "Cluster":
         """Starts Ray on first use, so that a job with nothing to compute starts nothing."""
         from pipeline.cluster.cluster import connected
 
-        return self._cleanup.enter_context(connected(self.device, self.progress))
+        started: Future[str] = Future()
+        self._errands.put(started)
+        return self._hold.enter_context(connected(started.result(), self.device, self.progress))
 
     def run(self, steps: Callable[[], Awaitable[T]]) -> T:
+        """The steps get a thread of their own, since a notebook's already runs an event loop.
+
+        The caller's thread takes Ctrl-C, and starts Ray: forking from another one can deadlock.
+        """
+
         async def main() -> T:
-            with self._cleanup, first_error():
+            with self._hold, first_error():
                 return await steps()
 
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        loop = runner.get_loop()
+        task = loop.create_task(main())
+        with self._session, ThreadPoolExecutor(1) as thread:
+            outcome = thread.submit(loop.run_until_complete, task)
+            outcome.add_done_callback(lambda _: self._errands.put(None))
+            try:
+                while errand := self._errands.get():
+                    self._start_ray(errand)
+                return outcome.result()
+            finally:
+                loop.call_soon_threadsafe(task.cancel)
+                while not outcome.done() and (errand := self._errands.get()):
+                    errand.set_exception(asyncio.CancelledError())
+                thread.submit(runner.close)
+
+    def _start_ray(self, errand: Future[str]) -> None:
         try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            return _in_own_thread(main)
-        return asyncio.run(main())
+            from pipeline.cluster.session import ray_session
+
+            errand.set_result(self._session.enter_context(ray_session()))
+        except BaseException:
+            errand.set_exception(asyncio.CancelledError())
+            raise
 
 
 @contextmanager
@@ -71,17 +97,3 @@ def first_error() -> Iterator[None]:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         raise error from error.__cause__
-
-
-def _in_own_thread(main: Callable[[], Awaitable[T]]) -> T:
-    """For callers, such as notebooks, whose thread already runs an event loop."""
-    loop = asyncio.new_event_loop()
-    task = asyncio.ensure_future(main(), loop=loop)
-    try:
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            finally:
-                loop.call_soon_threadsafe(task.cancel)
-    finally:
-        loop.close()

@@ -17,7 +17,7 @@ def pytest_configure(config):
     os.environ.update(settings.enter_context(loopback_environment()))
     # Ray's workers import the tests' doubles.
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    os.environ.update(ACTIONREEL_OFFLINE="1", PYTHONPATH=path)
+    os.environ.update(ACTIONREEL_OFFLINE="1", PYTHONPATH=path, AWS_EC2_METADATA_DISABLED="true")
 
 
 @pytest.fixture(scope="session")

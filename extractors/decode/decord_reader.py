@@ -25,9 +25,11 @@ def is_worthwhile(info: VideoInfo) -> bool:
 
 
 def reads_right(file: VideoFile, info: VideoInfo) -> bool:
+    width = info.stored_size[0]
     return (
         isinstance(file, str)  # It would load a remote file whole.
         and info.codec in _CODECS_BY_CONTAINER.get(info.container, ())
+        and 3 * (-width % 64) < width  # It takes a narrow row's padding for more channels.
         and info.plain
         and info.orientation == Orientation()
         and _keeps_one_size(file, info)

@@ -47,7 +47,8 @@ def decoded_frames(
             step = start - previous.start_seconds
             if clock_jumps and not -_MAX_LOSS_SECONDS < step < _CLOCK_JUMP_SECONDS:
                 offset, start = offset + expected - start, expected
-            start = max(start, previous.start_seconds)
+            elif step < 0:  # Frames come in display order, so the stamp is what is wrong.
+                start = expected
         # The container's pixel aspect outranks the codec's, until the codec's changes.
         changed = coded_aspect and codec.sample_aspect_ratio != coded_aspect
         aspect = codec.sample_aspect_ratio if changed else stated_aspect

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from pipeline.cluster.decoders import Decoders
 from pipeline.cluster.nodes import live_nodes
-from pipeline.cluster.session import ray_session
 from pipeline.cluster.workers import WorkerPool
 from pipeline.progress import Progress, counted
 from pipeline.storage import Location
@@ -42,18 +41,17 @@ class Cluster:
 
 
 @contextmanager
-def connected(device: str, progress: Progress) -> Iterator[Cluster]:
-    with ray_session() as description:
-        cluster = Cluster(device, progress)
-        nodes = cluster.nodes
-        progress.say(
-            f"Running on {description}: {counted(len(nodes), 'node')}, "
-            f"{counted(sum(node.cpus for node in nodes), 'CPU')}, "
-            f"{counted(sum(node.gpus for node in nodes), 'GPU')}"
-        )
-        refitting = asyncio.create_task(cluster.keep_fitted())
-        try:
-            yield cluster
-        finally:
-            refitting.cancel()
-            cluster.close()
+def connected(session: str, device: str, progress: Progress) -> Iterator[Cluster]:
+    cluster = Cluster(device, progress)
+    nodes = cluster.nodes
+    progress.say(
+        f"Running on {session}: {counted(len(nodes), 'node')}, "
+        f"{counted(sum(node.cpus for node in nodes), 'CPU')}, "
+        f"{counted(sum(node.gpus for node in nodes), 'GPU')}"
+    )
+    refitting = asyncio.create_task(cluster.keep_fitted())
+    try:
+        yield cluster
+    finally:
+        refitting.cancel()
+        cluster.close()

@@ -82,11 +82,7 @@ def describe_settings(settings: Settings) -> dict[str, Any]:
 def training_tags(
     labels: PathLike, names: Mapping[str, str], train_subset: str | None
 ) -> dict[str, list[str]]:
-    source = Location.of(labels)
-    tags = read_tags(source, names, train_subset)
-    if not any(tags.values()):
-        raise ActionreelError(f"{source} tags no video with an action, so nothing can be learned.")
-    return tags
+    return read_tags(Location.of(labels), names, train_subset)
 
 
 def known_times(
