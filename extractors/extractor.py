@@ -63,7 +63,9 @@ class Extractor:
             try:
                 batches.append(self._extract_batch(batch, streams))
                 done += count
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not _is_out_of_memory(error):
+                    raise
                 if count == 1:
                     raise ExtractorError(
                         f"{self.details['device']} has too little free memory for one snippet. "
@@ -125,6 +127,12 @@ class Extractor:
     @cached_property
     def _upload_stream(self) -> torch.cuda.Stream:
         return torch.cuda.Stream(self._device)
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """Only torch's allocator has an exception for it. The driver, cuBLAS and cuDNN have words."""
+    signs = ("CUDA error: out of memory", "ALLOC_FAILED", "unable to find an engine")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 def _centre(height: int, width: int, size: int) -> tuple[int, int]:

@@ -82,10 +82,13 @@ def test_the_last_flow_of_a_video_is_repeated(transparent):
     np.testing.assert_array_equal(end["flow"].reshape(32, -1), flows[[*range(31), 30]])
 
 
-def test_running_out_of_memory_halves_the_batch_and_changes_nothing(transparent):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")]
+)
+def test_running_out_of_memory_halves_the_batch_and_changes_nothing(transparent, error):
     def network(clips):
         if len(clips) > room:
-            raise torch.OutOfMemoryError
+            raise error
         return clips.flatten(1).float()
 
     frames, room = random_frames(11 * 16, 6, 9), 3
@@ -96,6 +99,9 @@ def test_running_out_of_memory_halves_the_batch_and_changes_nothing(transparent)
     assert extractor.batch_snippets == 2
     room = 0
     with pytest.raises(ExtractorError, match="too little free memory"):
+        extractor.extract(frames, STREAMS)
+    error = RuntimeError("another fault")
+    with pytest.raises(RuntimeError, match="another fault"):
         extractor.extract(frames, STREAMS)
 
 

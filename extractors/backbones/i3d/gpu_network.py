@@ -5,8 +5,8 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from extractors.backbones.i3d.gpu_pool import max_pool
 from extractors.backbones.i3d.layers import BRANCH_POOL, MID_GREY, Conv, Layers, Mixed, Pool
 
 Step = Callable[[Tensor], Tensor]
@@ -37,15 +37,20 @@ class GpuI3D:
 
     def _step(self, layer: Conv | Pool | Mixed) -> Step:
         if isinstance(layer, Pool):
-            return partial(max_pool, pool=layer)
+            return partial(_max_pool, pool=layer)
         if isinstance(layer, Conv):
             return self._conv(layer, padding=layer.weight.shape[-1] // 2)
         b0, b1a, b1b, b2a, b2b, b3b = map(self._step, vars(layer).values())
         return lambda x: torch.cat(
-            [b0(x), b1b(b1a(x)), b2b(b2a(x)), b3b(max_pool(x, BRANCH_POOL))], dim=1
+            [b0(x), b1b(b1a(x)), b2b(b2a(x)), b3b(_max_pool(x, BRANCH_POOL))], dim=1
         )
 
     def _conv(self, conv: Conv, padding: int) -> Step:
         weight = conv.weight.to(self._device, self._dtype, memory_format=torch.channels_last_3d)
         bias = conv.bias.to(self._device, self._dtype)
-        return lambda x: torch.conv3d(x, weight, bias, padding=padding).relu_()
+        return lambda x: F.conv3d(x, weight, bias, padding=padding).relu_()
+
+
+def _max_pool(x: Tensor, pool: Pool) -> Tensor:
+    """Rounding the size up adds SAME's extra padding at the end, without a padded copy."""
+    return F.max_pool3d(x, pool.window, pool.stride, pool.padding(x.shape[2:]), ceil_mode=True)

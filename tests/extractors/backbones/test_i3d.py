@@ -11,9 +11,13 @@ import torch
 from benchmarks.i3d_reference import reference_features
 from extractors.backbones import i3d
 from extractors.backbones.i3d.cpu_network import CpuI3D
+from extractors.backbones.i3d.gpu_network import GpuI3D
 from extractors.backbones.i3d.layers import load_layers
 from extractors.backbones.i3d.winograd import transforms
 from extractors.errors import ExtractorError
+
+# The second size has odd sides from the stem on, so tiles overhang and padding differs.
+CASES = [("rgb", (16, 64, 96)), ("flow", (10, 50, 74))]
 
 needs_bfloat16 = pytest.mark.skipif(
     i3d.cpu_dtype() != torch.bfloat16, reason="needs a processor with AVX-512 BF16"
@@ -42,51 +46,36 @@ def test_winograd_matrices_correlate(outputs, taps):
     np.testing.assert_allclose(a @ ((g @ weight) * (b @ signal)), np.correlate(signal, weight))
 
 
-# The second size has odd sides from the first pool on, so tiles overhang and padding is uneven.
-@pytest.mark.parametrize(("stream", "size"), [("rgb", (16, 64, 96)), ("flow", (10, 50, 74))])
+@pytest.mark.parametrize(("stream", "size"), CASES)
 def test_float32_equals_the_plain_network(i3d_folder, stream, size):
     assert relative_errors(CpuI3D, i3d_folder, stream, size, torch.float32).max() < 1e-5
 
 
 @needs_bfloat16
-@pytest.mark.parametrize(("stream", "size"), [("rgb", (16, 64, 96)), ("flow", (10, 50, 74))])
+@pytest.mark.parametrize(("stream", "size"), CASES)
 def test_bfloat16_is_close_to_the_plain_network(i3d_folder, stream, size):
     # A cosine of 0.999 allows 0.045.
     assert relative_errors(CpuI3D, i3d_folder, stream, size, torch.bfloat16).max() < 0.02
 
 
-def run_alone(check, folder, **environment):
-    """In a new process, since Numba and Triton read their settings once."""
-    module = "tests.extractors.backbones.test_i3d"
-    code = f"import {module}; {module}.{check.__name__}({str(folder)!r})"
-    root = Path(__file__).parents[3]
-    subprocess.run([sys.executable, "-c", code], env=os.environ | environment, cwd=root, check=True)
-
-
-def check_without_bfloat16(folder):
-    assert relative_errors(CpuI3D, folder, "rgb", (16, 32, 32), i3d.cpu_dtype()).max() < 1e-5
-
-
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86 code")
 def test_the_kernels_need_no_more_than_avx2(i3d_folder):
+    code = (
+        "from tests.extractors.backbones.test_i3d import CpuI3D, i3d, relative_errors\n"
+        f"arguments = {str(i3d_folder)!r}, 'rgb', (16, 32, 32), i3d.cpu_dtype()\n"
+        "assert relative_errors(CpuI3D, *arguments).max() < 1e-5"
+    )
     target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    run_alone(check_without_bfloat16, i3d_folder, **target)
+    root = Path(__file__).parents[3]
+    subprocess.run([sys.executable, "-c", code], env=os.environ | target, cwd=root, check=True)
 
 
-def check_gpu_network(folder):
-    from extractors.backbones.i3d import gpu_pool
-    from extractors.backbones.i3d.gpu_network import GpuI3D
-
+@pytest.mark.parametrize(("stream", "size"), CASES)
+def test_the_gpu_network_run_here_equals_the_plain_one(i3d_folder, stream, size):
     def build(layers, _, dtype):
         return GpuI3D(layers, torch.device("cpu"), dtype)
 
-    gpu_pool.CHANNELS = 512  # The interpreter's time goes by the program.
-    assert relative_errors(build, folder, "rgb", (6, 18, 16), torch.float32).max() < 1e-5
-
-
-def test_the_gpu_network_equals_the_plain_one_in_tritons_interpreter(i3d_folder):
-    pytest.importorskip("triton")
-    run_alone(check_gpu_network, i3d_folder, TRITON_INTERPRET="1")
+    assert relative_errors(build, i3d_folder, stream, size, torch.float32).max() < 1e-5
 
 
 def test_a_clip_leaves_no_trace_on_the_next():
