@@ -206,7 +206,8 @@ def advance(
     elif not level_over:
         warp, sweep = warp + 1, sweep * 0
         first = pictures + pair * (picture_height + 2 * BORDER) * (picture_width + 2 * BORDER)
-        _linearise(first, source, terms, level, program, programs, TILES * LANES)
+        # Four pixels for each thread, so that their loads overlap.
+        _linearise(first, source, terms, level, program, programs, TILES * LANES * 4)
     if program == 0:
         tl.store(next_entry + WARP, warp)
         tl.store(next_entry + SWEEP, sweep)
