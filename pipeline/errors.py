@@ -27,3 +27,8 @@ def check_choice(flag: str, value: str | None, choices: Collection[str]) -> None
 def redact(text: str) -> str:
     """`text` without the passwords and signed queries of the URLs in it."""
     return _QUERY_IN_URL.sub(r"\1", _USER_IN_URL.sub("", text))
+
+
+def is_storage_error(error: BaseException) -> bool:
+    """s3fs lets botocore's errors through, for missing credentials or an unreachable server."""
+    return isinstance(error, OSError) or type(error).__module__.startswith("botocore")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from extractors.errors import ExtractorError
 from localizers.errors import LocalizerError
-from pipeline.errors import ActionreelError, Fault, check_choice, redact
+from pipeline.errors import ActionreelError, Fault, check_choice, is_storage_error, redact
 from pipeline.progress import Progress
 
 if TYPE_CHECKING:
@@ -83,7 +83,9 @@ def plain_errors() -> Iterator[None]:
         raise ActionreelError(redact(str(error))) from None
     except Fault as error:
         raise ActionreelError(f"The job failed repeatedly, as {error}. See Ray's logs.") from None
-    except OSError as error:
+    except Exception as error:
+        if not is_storage_error(error):
+            raise
         raise ActionreelError(redact(f"Cannot use a file: {error}")) from error
 
 

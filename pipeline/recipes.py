@@ -23,8 +23,8 @@ def recipe_from_json(document: Any, source: object) -> Recipe:
                 f"The recipe in {source} has format {version!r}, and this release reads format "
                 f"{FORMAT_VERSION}. Upgrade actionreel."
             )
-        nested = {"flow": FlowSettings(**values["flow"]), "weights": dict(values["weights"])}
-        return Recipe(**values | nested)
+        values.update(flow=FlowSettings(**values["flow"]), weights=dict(values["weights"]))
+        return Recipe(**values)
     except (KeyError, TypeError, ValueError) as error:
         raise ActionreelError(f"The recipe in {source} is damaged: {error!r}") from None
 
@@ -38,7 +38,7 @@ def flow_settings(base: FlowSettings, overrides: Mapping[str, object]) -> FlowSe
             raise ActionreelError(f"{name!r} is no flow setting. Use one of: {', '.join(kinds)}.")
         limit = 1 if name == "scale_step" else 10_000
         try:
-            changes[field.name] = type(field.default)(str(value))  # type: ignore[call-arg]
+            changes[field.name] = (int if field.type is int else float)(str(value))
         except ValueError:
             changes[field.name] = 0
         if not 0 < changes[field.name] < limit:

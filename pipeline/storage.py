@@ -13,7 +13,7 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from pipeline.errors import ActionreelError, redact
+from pipeline.errors import ActionreelError, is_storage_error, redact
 
 PathLike = str | os.PathLike[str]
 
@@ -168,8 +168,10 @@ def writing_to(folder: Location) -> Iterator[None]:
     """Turn a full disk or a read-only folder into a message."""
     try:
         yield
-    except OSError as error:
-        cause = redact(error.strerror or str(error))
+    except Exception as error:
+        if not is_storage_error(error):
+            raise
+        cause = redact(getattr(error, "strerror", None) or str(error))
         raise ActionreelError(
             f"Cannot write to {folder}: {cause}. Free some space, or name a writable folder."
         ) from None

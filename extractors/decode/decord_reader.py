@@ -1,6 +1,9 @@
 """The decord back end, and the table of the files that it reads right."""
 
+import sys
 from collections.abc import Generator
+from importlib import import_module
+from types import ModuleType
 
 import av
 
@@ -40,8 +43,7 @@ def read_frames(
     file: VideoFile, info: VideoInfo, start_seconds: float = 0.0, fps: float | None = None
 ) -> Generator[TimedFrame, None, None]:
     """Every frame in order, timed from the first."""
-    import decord  # Late, as it can crash CUDA's start-up in the same process.
-
+    decord = _import_decord()
     try:
         # Without fault_tol=0 it would repeat a good frame in place of a damaged one.
         reader = decord.VideoReader(file, num_threads=1, fault_tol=0)
@@ -51,6 +53,21 @@ def read_frames(
             yield TimedFrame(frame, start, end, info.pixel_aspect)
     except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError) as error:
         raise UnreadableVideo(f"decord cannot read it: {str(error).splitlines()[0]}") from None
+
+
+def _import_decord() -> ModuleType:
+    """Late, as it can crash CUDA's start-up in the same process.
+
+    If it can find the CUDA libraries that come with torch, it loads them all: 600 MB for nothing.
+    """
+    hiding = "nvidia" not in sys.modules
+    if hiding:
+        sys.modules["nvidia"] = None  # type: ignore[assignment]
+    try:
+        return import_module("decord")
+    finally:
+        if hiding:
+            del sys.modules["nvidia"]
 
 
 def _keeps_one_size(file: VideoFile, info: VideoInfo) -> bool:

@@ -37,7 +37,7 @@ def decoded_frames(
     coded_aspect, stated_aspect = codec.sample_aspect_ratio, stream.sample_aspect_ratio
     # AVI stores decode times only, from which FFmpeg guesses wrongly around B-frames.
     by_decode_time = container_name(container) == "avi"
-    clock_jumps = bool(container.format.flags & Flags.ts_discont.value)
+    clock_jumps = Flags.ts_discont in Flags(container.format.flags)
     offset, previous = 0.0, None
     for frame in _decode(stream, whole_packets(container, stream) if packets is None else packets):
         stamp = frame.dts if by_decode_time else frame.best_effort_timestamp

@@ -96,7 +96,7 @@ def _check_index(container: InputContainer, stream: VideoStream) -> bool:
     if not len(entries):
         return False
     first, last = entries[0], entries[len(entries) - 1]
-    if 0 < container.size < last.pos + last.size:
-        share = container.size / (last.pos + last.size)
+    share = (container.size or 0) / (last.pos + last.size)
+    if 0 < share < 1:
         raise UnreadableVideo(f"the file is cut short: it has {share:.0%} of what its index lists")
     return first.is_discard or last.is_discard

@@ -6,17 +6,18 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
 from pipeline.cluster.loopback import loopback_environment
 from pipeline.errors import ActionreelError
 
-_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 # With actors on every CPU, Ray would end a decoder's process after one idle second.
 _EMBEDDED = {"idle_worker_killing_time_threshold_ms": 60_000}
 

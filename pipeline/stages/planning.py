@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pipeline.archive import Video
 from pipeline.cache.block import Block
 from pipeline.cache.content import ChangedWhileRead, Content
-from pipeline.errors import redact
+from pipeline.errors import is_storage_error, redact
 from pipeline.extraction_setup import ExtractionSetup
 
 # Remote files are mostly waited for. Local ones mostly need the interpreter, which has one lock.
@@ -35,7 +35,9 @@ class Unreadable:
 def plan_video(video: Video, setup: ExtractionSetup) -> Plan | Unreadable:
     try:
         content = setup.cache.index.identify(video.file)
-    except (OSError, ChangedWhileRead) as error:
+    except Exception as error:
+        if not (is_storage_error(error) or isinstance(error, ChangedWhileRead)):
+            raise
         return Unreadable(video, describe(error))
     return plan_from(
         video, content, {} if setup.force else setup.cached_blocks(content.digest), setup

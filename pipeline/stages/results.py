@@ -63,7 +63,7 @@ async def write_results(
             readable = [video for video in outcomes if video not in failures]
             if readable:
                 await localize_videos(job, features, readable, localizer, add)
-        evaluation = truth and score(detections, answer, truth) | _averaged(diagnostics)
+        evaluation = score(detections, answer, truth) | _averaged(diagnostics) if truth else None
         report.write(title=request.title, failures=failures, evaluation=evaluation)
         if trained:
             trained.write(folder / MODEL_FOLDER)

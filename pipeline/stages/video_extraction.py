@@ -15,7 +15,7 @@ from pipeline.cache.store import Shelf
 from pipeline.cluster.decode_tasks import DecodedChunk, Span
 from pipeline.cluster.decoders import Decoders
 from pipeline.cluster.workers import WorkerPool
-from pipeline.errors import Fault
+from pipeline.errors import Fault, is_storage_error
 from pipeline.extraction_setup import ExtractionSetup
 from pipeline.job import first_error
 from pipeline.services import Service
@@ -63,7 +63,9 @@ class VideoExtraction:
                 await asyncio.to_thread(self._check_unchanged)
                 if self._decoder != "decord":
                     raise
-            except (Fault, OSError) as error:
+            except Exception as error:
+                if not (isinstance(error, Fault) or is_storage_error(error)):
+                    raise
                 # Chunks that vanish as fast as they are stored are no progress.
                 attempts = 1 if self._snippets_done > most_done else attempts + 1
                 most_done = max(most_done, self._snippets_done)

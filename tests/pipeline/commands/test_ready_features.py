@@ -1,4 +1,4 @@
-"""`train`, `localize` and `evaluate`, on features in the layout that the papers' authors publish."""
+"""`train`, `localize` and `evaluate`, on features laid out as the papers' authors publish them."""
 
 import json
 
