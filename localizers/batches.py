@@ -9,6 +9,8 @@ from torch import Tensor
 
 from localizers.records import VideoFeatures
 
+SAMPLED_ROWS = 16_384
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -52,6 +54,11 @@ def sample_snippets(length: int, count: int, random: np.random.Generator) -> np.
     return random.integers(edges[:-1], edges[1:], endpoint=True)
 
 
+def spread_evenly(length: int, count: int) -> np.ndarray:
+    """The snippets at the centres of `count` equal parts of a video."""
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
 def pack(
     videos: Sequence[VideoFeatures],
     sequences: Sequence[np.ndarray],
@@ -72,3 +79,13 @@ def pack(
             target.copy_(torch.from_numpy(np.asarray(video.streams[name][snippets], np.float32)))
         first += len(snippets)
     return rows, torch.from_numpy(index)
+
+
+def sample_rows(
+    videos: Sequence[VideoFeatures], streams: dict[str, int], most_per_video: int
+) -> Tensor:
+    """Rows in the proportions that training sees, enough for their mean and covariance."""
+    counts = np.array([min(video.snippets, most_per_video) for video in videos])
+    counts = np.ceil(counts * min(1, SAMPLED_ROWS / counts.sum())).astype(int)
+    chosen = [spread_evenly(v.snippets, count) for v, count in zip(videos, counts, strict=True)]
+    return pack(videos, chosen, streams)[0]

@@ -9,7 +9,9 @@ from localizers.proposals import (
     joined,
     nms,
     outer_inner,
+    overlapping_pairs,
     runs,
+    soft_nms,
     span_means,
     span_sums,
     upsample,
@@ -19,14 +21,33 @@ from localizers.settings import DEFAULT_THRESHOLD
 
 SAMPLES_PER_SNIPPET = 8
 CANDIDATE_LEVELS = (DEFAULT_THRESHOLD, 0.35, 0.2, 0.1)
+VOTING_LEVELS = np.linspace(0.1, 0.9, 9)
+FAINTEST_DETECTION = 0.05
+BRIDGED_DIP = 0.025
+"""The area of a dip that is closed, as a share of the length of the spans on either side."""
 MOST_CURVES = 12
 
 
-def detect(probability: np.ndarray) -> Proposals:
-    """Ranked proposals of one class, in snippets, from cuts at many levels."""
+def detect(probabilities: np.ndarray) -> dict[int, Proposals]:
+    """Ranked proposals, in snippets, of the best class and of all that are not negligible."""
+    peaks = probabilities.max(axis=0)
+    present = np.flatnonzero(peaks >= min(FAINTEST_DETECTION, peaks.max()))
+    return {int(index): _vote(probabilities[:, index]) for index in present}
+
+
+def _vote(probability: np.ndarray) -> Proposals:
+    """Cut the curve at many levels. A span scores by its own merit and by the cuts that agree."""
     curve = upsample(probability, SAMPLES_PER_SNIPPET)
-    spans = runs(curve, np.linspace(0.1, 0.9, 9) * curve.max())
-    return nms(Proposals(spans, outer_inner(curve, spans)), 0.5).scaled(1 / SAMPLES_PER_SNIPPET)
+    spans = np.concatenate([runs(curve, [level]) for level in VOTING_LEVELS * curve.max()])
+    lengths = spans[:, 1] - spans[:, 0]
+    merit = (outer_inner(curve, spans) + span_means(curve, spans)).clip(min=0) / 2
+    merit *= lengths / (lengths + SAMPLES_PER_SNIPPET)  # One snippet is weak evidence.
+    first, second, overlaps = overlapping_pairs(spans, 0)
+    votes = merit.copy()
+    np.add.at(votes, first, overlaps**2 * merit[second])
+    np.add.at(votes, second, overlaps**2 * merit[first])
+    scored = Proposals(spans, np.sqrt(merit * votes / len(VOTING_LEVELS)))
+    return soft_nms(nms(scored, 0.8), sigma=0.3).scaled(1 / SAMPLES_PER_SNIPPET)
 
 
 def candidates(probability: np.ndarray) -> Proposals:
@@ -34,13 +55,25 @@ def candidates(probability: np.ndarray) -> Proposals:
 
     A span is cut at the highest level that it reaches, so weak ones never blur confident ones.
     """
-    curve = upsample(probability, SAMPLES_PER_SNIPPET)
+    curve = _bridge_dips(upsample(probability, SAMPLES_PER_SNIPPET))
     parts = []
     for higher, level in zip((np.inf, *CANDIDATE_LEVELS), CANDIDATE_LEVELS, strict=False):
         spans = runs(curve, [level])
         spans = spans[span_sums(curve > higher, spans) == 0]
         parts.append(Proposals(spans, span_means(curve, spans).clip(0, 1)))
     return joined(parts).scaled(1 / SAMPLES_PER_SNIPPET)
+
+
+def _bridge_dips(curve: np.ndarray) -> np.ndarray:
+    """Lift the dips that are shallow, or brief beside the confident spans around them."""
+    spans = runs(curve, [DEFAULT_THRESHOLD])
+    lengths = spans[:, 1] - spans[:, 0]
+    gaps = spans.ravel()[1:-1].reshape(-1, 2)
+    depth = span_sums(1 - curve / DEFAULT_THRESHOLD, gaps)
+    bridged = curve.copy()
+    for start, end in gaps[depth < BRIDGED_DIP * (lengths[:-1] + lengths[1:])]:
+        bridged[start:end] = np.nextafter(DEFAULT_THRESHOLD, 1)
+    return bridged
 
 
 def localization(

@@ -106,3 +106,10 @@ def nms(proposals: Proposals, most_tiou: float) -> Proposals:
         undecided = alive[better] & alive[worse]
         better, worse = better[undecided], worse[undecided]
     return ranked.take(alive)
+
+
+def soft_nms(ranked: Proposals, sigma: float) -> Proposals:
+    """Gaussian soft-NMS in a fixed order, best first: each overlap with a better span costs."""
+    _, worse, overlaps = overlapping_pairs(ranked.spans, 0)
+    crowding = np.bincount(worse, overlaps**2, len(ranked.scores))
+    return Proposals(ranked.spans, ranked.scores * np.exp(-crowding / sigma))

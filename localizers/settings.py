@@ -15,6 +15,8 @@ DEFAULT_THRESHOLD = 0.5
 LONGEST_SEQUENCE = 750
 """Snippets of one video in one training step, unless the settings name more."""
 
+Precision = Literal["auto", "float32", "bfloat16"]
+
 
 def ranged(default: float | None, low: float, high: float = 1e6) -> Any:
     """A numeric setting and its inclusive limits. A default of None follows from the archive."""
@@ -33,7 +35,7 @@ class Settings:
     batch_size: int = ranged(16, 1, 4096)
     learning_rate: float = ranged(1e-4, 1e-9, 1)
     weight_decay: float = ranged(5e-4, 0, 10)
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Precision = "auto"
     """Of the large products in training. `auto` is bfloat16 where the processor has it."""
 
     def fitted(self, lengths: Collection[int]) -> Self:
@@ -70,6 +72,8 @@ class ColaSettings(Settings):
     """m and M (Table 5)."""
     easy_ratio: int = ranged(5, 1)
     hard_ratio: int = ranged(20, 1)
+    action_weight: float = ranged(0.5, 0)
+    """The released code's is 1/C, which lets SniCo drown the action loss as C grows."""
     contrast_weight: float = ranged(0.01, 0)
     temperature: float = ranged(0.07, 1e-3)
     class_threshold: float = ranged(0.2, 0, 1)
@@ -92,9 +96,9 @@ class ColaSettings(Settings):
 class SubspaceSettings(Settings):
     method: ClassVar[str] = "subspace"
     batch_size: int = ranged(8, 1, 4096)
-    learning_rate: float = ranged(1e-4, 1e-9, 1)
-    base_learning_rate: float = ranged(1e-2, 1e-9, 1)
-    base_share: float = ranged(0.8, 0.01, 0.99)
+    learning_rate: float = ranged(3e-4, 1e-9, 1)
+    base_learning_rate: float = ranged(1e-3, 1e-9, 1)
+    base_share: float = ranged(0.75, 0.01, 0.99)
     """The share of the steps that train the Base modules."""
     variant: int = ranged(5, 0, 5)
     """0# to 5# of Table 4."""
@@ -108,18 +112,26 @@ class SubspaceSettings(Settings):
     nms_tiou: float = ranged(0.6, 0, 1)
 
     def _schedule(self, lengths: Collection[int]) -> tuple[int, int]:
-        return self._steps(len(lengths), 200, 1000, 40_000), LONGEST_SEQUENCE
+        return self._steps(len(lengths), 150, 600, 40_000), LONGEST_SEQUENCE
 
 
 @dataclass(frozen=True)
 class ConsensusSettings(Settings):
     method: ClassVar[str] = "consensus"
-    learning_rate: float = ranged(1e-3, 1e-9, 1)
-    dropout: float = ranged(0.5, 0, 0.99)
-    top_ratio: int = ranged(5, 1)
+    batch_size: int = ranged(8, 1, 4096)
+    learning_rate: float = ranged(0.7, 1e-9, 1)
+    """The share of a Newton step that one epoch takes."""
+    weight_decay: float = ranged(0.03, 0, 10)
+    """The final ridge penalty, times the number of videos."""
+    precision: Precision = "float32"
+    first_penalty: float = ranged(0.05, 0, 10)
+    warmup: float = ranged(0.1, 0.01, 1)
+    """The share of the steps that learn from the tags alone."""
+    smoothing: float = ranged(0.7, 0, 100)
+    """The standard deviation of the Gaussian over time, in snippets."""
 
     def _schedule(self, lengths: Collection[int]) -> tuple[int, int]:
-        return self._steps(len(lengths), 100, 300, 10_000), LONGEST_SEQUENCE
+        return self._steps(len(lengths), 40, 160, 20_000), 4096
 
 
 class Method(NamedTuple):
@@ -139,13 +151,17 @@ _ACTIVITYNET: dict[str, dict[str, object]] = {
         "snippets": 50,
         "steps": 8000,
         "batch_size": 128,
+        "action_weight": 0.1,
         "class_threshold": 0.1,
         "activation_step": 0.015,
     },
     "subspace": {"steps": 40_000, "batch_size": 16},
 }
 PRESETS: dict[str, dict[str, dict[str, object]]] = {
-    "thumos14": {"cola": {"snippets": 750, "steps": 6000}, "subspace": {"steps": 10_000}},
+    "thumos14": {
+        "cola": {"snippets": 750, "steps": 6000, "action_weight": 0.05},
+        "subspace": {"steps": 10_000},
+    },
     "activitynet12": _ACTIVITYNET,
     "activitynet13": _ACTIVITYNET,
 }

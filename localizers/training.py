@@ -50,12 +50,7 @@ class Training:
         manifest = Manifest(self.settings, classes, streams, not all(tags.values()), recipe)
         self._network = build_network(manifest, device)
         self._network.prepare(self._videos)
-        self._optimizer = torch.optim.Adam(
-            self._network.parameter_groups(),
-            lr=settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        self._optimizer = self._network.optimizer()
         self.step = 0
         self.total_steps = cast(int, self.settings.steps)
         self.log: list[dict[str, float]] = []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from localizers.decoding import CANDIDATE_LEVELS, detect, localization
+from localizers.decoding import detect, localization
 from localizers.errors import LocalizerError
 from localizers.proposals import smooth
 from localizers.records import Localization, VideoFeatures
@@ -25,7 +25,4 @@ def localize_probabilities(
     if not np.isfinite(probabilities).all():
         raise LocalizerError(f"The class probabilities of {video.video} hold NaN or infinity.")
     smoothed = smooth(probabilities.astype(np.float32, copy=False), SMOOTHING_SNIPPETS)
-    peaks = smoothed.max(axis=0)
-    present = np.flatnonzero(peaks >= min(CANDIDATE_LEVELS[-1], peaks.max()))
-    detections = {int(index): detect(smoothed[:, index]) for index in present}
-    return localization(video, classes, smoothed, detections)
+    return localization(video, classes, smoothed, detect(smoothed))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from localizers.batches import Batch
+from localizers.batches import Batch, spread_evenly
 from localizers.manifest import Manifest
 from localizers.methods.cola_fused import FusedSummary, Workspace
 from localizers.methods.cola_mining import Mined, mine, relative_distance_offsets
@@ -28,8 +28,8 @@ from localizers.settings import ColaSettings
 UPSAMPLING = 24
 ACTIONNESS_THRESHOLDS = np.linspace(0.1, 0.9, 33)
 CLASS_SCORE_WEIGHT = 0.2
-TUNED_CLASSES = 20
-"""The released loss is a mean over classes, balanced against SniCo on THUMOS14's twenty."""
+NONE_SCORE = 3.0
+"""A softmax can say "no action" only against a further score. A learned one dies in the ReLU."""
 MRDO_SCALES = (0.2, 0.4, 0.6, 0.8, 1.0)
 
 
@@ -54,10 +54,9 @@ class Cola(Network):
         super().__init__(manifest)
         self.settings = cast(ColaSettings, manifest.settings)
         self.classes = len(manifest.classes)
-        # A softmax can say "none of them" only with a column for it, which comes last.
-        columns = self.classes + (manifest.saw_empty_videos or self.classes == 1)
+        self.has_none = manifest.saw_empty_videos or self.classes == 1
         self.embed = TemporalConv(sum(manifest.streams.values()), self.settings.width)
-        self.classify = nn.Linear(self.settings.width, columns, bias=False)
+        self.classify = nn.Linear(self.settings.width, self.classes, bias=False)
         self.workspace = Workspace()
 
     def forward(self, rows: Tensor, index: Tensor) -> Tensor:
@@ -69,19 +68,21 @@ class Cola(Network):
         mined: list[Mined] = []
 
         def select(logits: Tensor) -> Tensor:
-            actionness = logits.detach()[..., : self.classes].relu().sum(dim=2)
+            actionness = logits.detach().relu().sum(dim=2)
             mined.append(mine(actionness, settings, batch.random))
             return pooling_weights(mined[0], actionness.shape[1], settings.pairs, batch.random)
 
         summary = self.summarise(batch, select)
         cas = summary.logits.relu()
         has_action = batch.labels.any(dim=1)
-        targets = torch.cat([batch.labels, ~has_action[:, None]], dim=1)[:, : cas.shape[2]]
-        losses = {"action": action_loss(self._video_scores(cas), targets, settings.action_loss)}
+        scores = self._video_scores(cas)
+        targets = torch.cat([batch.labels, ~has_action[:, None]], dim=1)[:, : scores.shape[1]]
+        action = action_loss(scores, targets, settings.action_loss)
         if self.classes == 1 and not self.manifest.saw_empty_videos:
             # Every video has the same tag, so their least active snippets stand in for "none".
-            least_active = -self._video_scores(-(cas[..., :1] - cas[..., 1:]))
-            losses["background"] = functional.softplus(least_active).mean() / TUNED_CLASSES
+            least_active = -self._top_mean(-cas)
+            action = action + functional.softplus(least_active - NONE_SCORE).mean()
+        losses = {"action": settings.action_weight * action}
         if settings.refine != "none":
             contrast = snico_loss(summary, mined[0], settings, batch.random)
             losses["snico"] = settings.contrast_weight * masked_mean(contrast, has_action)  # Eq. 8
@@ -103,16 +104,17 @@ class Cola(Network):
 
     def localize(self, video: VideoFeatures) -> tuple[np.ndarray, dict[int, Proposals]]:
         cas = self._cas(video)
-        video_probabilities = self._video_scores(cas[None])[0].softmax(0).numpy()[: self.classes]
-        chosen = likely_classes(video_probabilities, self.settings.class_threshold)
-        activations = cas.numpy()[:, : self.classes]
+        video_probabilities = self._video_scores(cas[None])[0].softmax(0).numpy()
+        likely = likely_classes(video_probabilities, self.settings.class_threshold)
+        chosen = [label for label in likely if label < self.classes]
+        activations = cas.numpy()
         actionness = upsample(_unit_range(activations.sum(axis=1)), UPSAMPLING)
         actionness_runs = runs(actionness, ACTIONNESS_THRESHOLDS)
 
         # Tags share the softmax, so the best class is as certain as the chosen ones together.
         presence = video_probabilities * video_probabilities[chosen].sum()
-        presence /= max(video_probabilities.max(), 1e-12)
-        centres = (np.arange(video.snippets) * 2 + 1) * len(cas) // (2 * video.snippets)
+        presence /= video_probabilities[chosen].max(initial=1e-12)
+        centres = spread_evenly(len(cas), video.snippets)
         probabilities = np.zeros((video.snippets, self.classes), np.float32)
         detections = {}
         for label in chosen:
@@ -131,7 +133,7 @@ class Cola(Network):
             spans.setdefault(segment.video, []).append((segment.start, segment.end))
         offsets = []
         for video in (video for video in videos if video.video in spans):
-            actionness = self._cas(video)[None, :, : self.classes].sum(dim=2)
+            actionness = self._cas(video)[None].sum(dim=2)
             mined = mine(actionness, self.settings, np.random.default_rng(self.settings.seed))
             hard = torch.cat([mined.hard_action[0], mined.hard_background[0]]).numpy()
             duration = video.snippets * video.snippet_seconds
@@ -148,9 +150,13 @@ class Cola(Network):
     def _cas(self, video: VideoFeatures) -> Tensor:
         """The T-CAS of a video, stretched to T as in training but never thinned."""
         length = max(video.snippets, cast(int, self.settings.snippets))
-        return self.outputs(video, (np.arange(length) * 2 + 1) * video.snippets // (2 * length))
+        return self.outputs(video, spread_evenly(video.snippets, length))
 
     def _video_scores(self, cas: Tensor) -> Tensor:
+        """(B, C) scores of the classes, followed by that of "no action" if there is one."""
+        return functional.pad(self._top_mean(cas), (0, int(self.has_none)), value=NONE_SCORE)
+
+    def _top_mean(self, cas: Tensor) -> Tensor:
         k_easy = max(1, cas.shape[1] // self.settings.easy_ratio)
         return cas.topk(k_easy, dim=1, sorted=False).values.mean(dim=1)
 
@@ -163,14 +169,13 @@ class Cola(Network):
 
 
 def action_loss(video_scores: Tensor, labels: Tensor, form: str) -> Tensor:
-    """Eq. 9, or the released code's binary form of it."""
+    """Eq. 9, or the released code's binary form, summed over classes so that C does not scale it."""
     targets = labels / labels.sum(dim=1, keepdim=True)
     if form == "categorical":
         return functional.cross_entropy(video_scores, targets)
     # A diverged run must reach the trainer's check, and the binary loss refuses NaN.
     probabilities = video_scores.softmax(dim=1).nan_to_num()
-    total = functional.binary_cross_entropy(probabilities, targets, reduction="sum")
-    return total / (len(labels) * TUNED_CLASSES)
+    return functional.binary_cross_entropy(probabilities, targets, reduction="sum") / len(labels)
 
 
 def pooling_weights(mined: Mined, length: int, pairs: str, random: np.random.Generator) -> Tensor:

@@ -43,6 +43,15 @@ class Network(nn.Module):
     def prepare(self, videos: Sequence[VideoFeatures]) -> None:
         """Take statistics from the training videos, before the first step."""
 
+    def optimizer(self) -> torch.optim.Optimizer:
+        settings = self.manifest.settings
+        return torch.optim.Adam(
+            self.parameter_groups(),
+            lr=settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters())}]
 

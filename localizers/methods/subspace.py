@@ -4,6 +4,7 @@ Learning Explicit Subspaces for Action and Context", AAAI 2021. Equation numbers
 Column 0 of every prediction is the background.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from localizers.batches import Batch
+from localizers.batches import Batch, sample_rows
 from localizers.errors import LocalizerError
 from localizers.manifest import Manifest
 from localizers.methods.layers import TemporalConv, likely_classes, masked_mean
@@ -94,6 +95,8 @@ class SubspaceModule(nn.Module):
 
 class Subspace(Network):
     reach = 2
+    mean: Tensor
+    deviation: Tensor
 
     def __init__(self, manifest: Manifest) -> None:
         super().__init__(manifest)
@@ -111,6 +114,14 @@ class Subspace(Network):
             SubspaceModule(width, self.settings.width, classes, self.variant.residual)
             for width in self.widths
         )
+        self.register_buffer("mean", torch.zeros(sum(self.widths)))
+        self.register_buffer("deviation", torch.ones(sum(self.widths)))
+
+    def prepare(self, videos: Sequence[VideoFeatures]) -> None:
+        rows = sample_rows(videos, self.manifest.streams, cast(int, self.settings.snippets))
+        self.mean.copy_(rows.mean(dim=0))
+        spreads = rows.var(dim=0, correction=0).split(self.widths)
+        self.deviation.copy_(torch.cat([s.mean().sqrt().expand_as(s) for s in spreads]) + 1e-12)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [
@@ -119,7 +130,7 @@ class Subspace(Network):
         ]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        streams = batch.rows.split(self.widths, dim=1)
+        streams = self._streams(batch.rows)
         if batch.progress < self.settings.base_share:
             weight = self.settings.background_weight
             terms = [base_loss(*pair, batch, weight) for pair in self._with(self.bases, streams)]
@@ -135,7 +146,7 @@ class Subspace(Network):
 
     def forward(self, rows: Tensor, index: Tensor) -> Tensor:
         """(T, streams, 1 + 2(C + 1)): attention, the Base projection and P_a."""
-        streams = rows.split(self.widths, dim=1)
+        streams = self._streams(rows)
         outputs = []
         for base, (module, part) in zip(
             self.bases, self._with(self.subspaces, streams), strict=True
@@ -168,6 +179,10 @@ class Subspace(Network):
             for label in likely_classes(foreground, self.settings.class_threshold)
         }
         return scores * (foreground >= self.settings.class_threshold), detections
+
+    def _streams(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """Centred and scaled. On raw features the attention ends up the same at all times."""
+        return ((rows - self.mean) / self.deviation).to(rows.dtype).split(self.widths, dim=1)
 
     def _subspace_losses(
         self, module: SubspaceModule, rows: Tensor, batch: Batch, sets: SnippetSets
