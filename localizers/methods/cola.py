@@ -169,7 +169,7 @@ class Cola(Network):
 
 
 def action_loss(video_scores: Tensor, labels: Tensor, form: str) -> Tensor:
-    """Eq. 9, or the released code's binary form, summed over classes so that C does not scale it."""
+    """Eq. 9, or the released code's binary form with a sum over classes in place of its mean."""
     targets = labels / labels.sum(dim=1, keepdim=True)
     if form == "categorical":
         return functional.cross_entropy(video_scores, targets)
