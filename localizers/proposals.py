@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 
 class Proposals(NamedTuple):
@@ -40,7 +41,7 @@ def smooth(curves: np.ndarray, sigma: float) -> np.ndarray:
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     weights = (weights / weights.sum()).astype(curves.dtype)
     padded = np.pad(curves, [(reach, reach)] + [(0, 0)] * (curves.ndim - 1), mode="edge")
-    return sum(weight * padded[shift : shift + len(curves)] for shift, weight in enumerate(weights))
+    return np.einsum("...k,k", sliding_window_view(padded, len(weights), axis=0), weights)
 
 
 def runs(curve: np.ndarray, thresholds: Iterable[float]) -> np.ndarray:
