@@ -48,7 +48,7 @@ def measure_flow(frames: np.ndarray, pairs: int = 16, backend: str = "numba") ->
     starts = ((np.arange(count) + 0.5) * (len(frames) - 1) / count).astype(int)
     ours(torch.tensor(frames[:2]), region)
     results = []
-    with _one_thread():
+    with one_thread():
         for start in starts:
             pair = torch.tensor(frames[start : start + 2])
             ours_ms, flow = _timed(ours, pair, region)
@@ -115,7 +115,7 @@ def _timed(solver: FlowSolver, frames: torch.Tensor, region: Region) -> tuple[fl
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     torch_threads, opencv_threads = torch.get_num_threads(), cv2.getNumThreads()
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
@@ -144,7 +144,7 @@ def main() -> None:
                 f"{result.speedup:.0f}×, {result.distance_pixels:.3f} px apart"
             )
     if arguments.middlebury:
-        with _one_thread():
+        with one_thread():
             reference = middlebury_errors(arguments.middlebury, "opencv")
         for name, error in middlebury_errors(arguments.middlebury, arguments.backend).items():
             excess = error / reference[name] - 1

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from benchmarks.flow import one_thread, read_frames
 from benchmarks.i3d_reference import reference_features, write_random_checkpoints
 from extractors.backbones import BACKBONES, i3d
 from extractors.flow import choose_backend, make_solver
@@ -44,7 +44,7 @@ class I3DResult:
 def measure_i3d(frames: np.ndarray, weights: str | None, stream: str = "rgb") -> I3DResult:
     """On the snippets of frames (16n + 1, H, W, 3), with a folder of weights, or else untrained."""
     clips, dtype = network_inputs(torch.tensor(frames), stream), i3d.cpu_dtype()
-    with _one_thread(), checkpoints(weights, [stream]) as files:
+    with one_thread(), checkpoints(weights, [stream]) as files:
         network = i3d.load_network(files, stream, torch.device("cpu"), dtype)
         ours_ms, ours = _timed(network, clips)
         eager_ms, eager = _timed(eager_network(files, stream, "cpu"), clips)
@@ -90,34 +90,14 @@ def _timed(network: Callable[[Tensor], Tensor], clips: Tensor) -> tuple[float, T
     return 1000 * median(seconds), torch.cat(rows)
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _read_frames(video: Path, snippets: int) -> np.ndarray:
-    import av
-
-    with av.open(video) as container:
-        frames = list(islice(container.decode(video=0), snippets * SNIPPET_FRAMES + 1))
-        scale = BACKBONES["i3d"].short_side / min(frames[0].width, frames[0].height)
-        size = round(frames[0].width * scale), round(frames[0].height * scale)
-        pictures = [frame.reformat(*size, "rgb24").to_ndarray() for frame in frames]
-    return np.stack(pictures[: (len(pictures) - 1) // SNIPPET_FRAMES * SNIPPET_FRAMES + 1])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
     parser.add_argument("--weights", help="a folder of I3D weights; untrained ones without it")
     parser.add_argument("--snippets", type=int, default=5)
     arguments = parser.parse_args()
-    frames = _read_frames(arguments.video, arguments.snippets)
+    frames = read_frames(arguments.video, arguments.snippets * SNIPPET_FRAMES + 1)
+    frames = frames[: (len(frames) - 1) // SNIPPET_FRAMES * SNIPPET_FRAMES + 1]
     for stream in ("rgb", "flow"):
         result = measure_i3d(frames, arguments.weights, stream)
         print(

@@ -11,12 +11,12 @@ from extractors.recipe import Recipe
 from extractors.weights import Weights
 
 
-def kinetics_probabilities(
-    recipe: Recipe, weights: Weights
-) -> tuple[list[str], Callable[[np.ndarray], np.ndarray]]:
-    """The class names, and a function from RGB features (n, [10,] width) to softmax (n, 400)."""
-    backbone = BACKBONES[recipe.backbone]
-    if not backbone.classifier:
+def kinetics_classes() -> list[str]:
+    return (files("extractors.backbones") / "kinetics400.txt").read_text("utf-8").splitlines()
+
+
+def check_has_classifier(recipe: Recipe) -> None:
+    if not BACKBONES[recipe.backbone].classifier:
         raise ExtractorError(
             f"The {recipe.backbone} backbone has no Kinetics classifier. "
             "Give --labels, --model or --find."
@@ -26,7 +26,14 @@ def kinetics_probabilities(
             "The Kinetics classifier reads the rgb stream. "
             "Add it to --streams, or give --labels or --model."
         )
-    names = (files("extractors.backbones") / "kinetics400.txt").read_text("utf-8").splitlines()
+
+
+def kinetics_probabilities(
+    recipe: Recipe, weights: Weights
+) -> tuple[list[str], Callable[[np.ndarray], np.ndarray]]:
+    """The class names, and a function from RGB features (n, width) to softmax (n, 400)."""
+    check_has_classifier(recipe)
+    names, backbone = kinetics_classes(), BACKBONES[recipe.backbone]
     weight, bias = (tensor.numpy() for tensor in backbone.load_module().load_classifier(weights))
     if len(bias) != len(names):
         raise ExtractorError(
@@ -35,20 +42,23 @@ def kinetics_probabilities(
         )
 
     def probabilities(features: np.ndarray) -> np.ndarray:
-        rows = features.mean(axis=1) if features.ndim == 3 else features
-        logits = rows @ weight.T + bias
+        logits = features @ weight.T + bias
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
     return names, probabilities
 
 
-def embed_text(weights: Weights, phrases: Sequence[str]) -> np.ndarray:
-    """Unit vectors (k, 512), whose product with X-CLIP's features is the cosine between them."""
+def check_reads_text(weights: Weights) -> None:
     if weights.backbone != "xclip" or weights.checkpoint("rgb") is None:
         raise ExtractorError(
             "Text search needs the trained xclip backbone. Leave out --backbone and --weights."
         )
+
+
+def embed_text(weights: Weights, phrases: Sequence[str]) -> np.ndarray:
+    """Unit vectors (k, 512), whose product with X-CLIP's features is the cosine between them."""
+    check_reads_text(weights)
     from extractors.backbones.xclip import embed_phrases
 
     return embed_phrases(weights, phrases).numpy()

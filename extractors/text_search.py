@@ -5,11 +5,10 @@ fixed rivals. Phrases never compete with each other, and one alone works.
 """
 
 from collections.abc import Callable, Sequence
-from importlib.resources import files
 
 import numpy as np
 
-from extractors.heads import embed_text
+from extractors.heads import embed_text, kinetics_classes
 from extractors.weights import Weights
 
 _EVERYDAY_SCENES = (
@@ -29,9 +28,7 @@ def phrase_probabilities(
     weights: Weights, phrases: Sequence[str]
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A function from X-CLIP's features (n, 512) to probabilities (n, phrases)."""
-    kinetics = sorted(
-        (files("extractors.backbones") / "kinetics400.txt").read_text().splitlines(), key=len
-    )  # Batches of like length need little padding.
+    kinetics = sorted(kinetics_classes(), key=len)  # Batches of like length need little padding.
     texts = [*phrases, *_EVERYDAY_SCENES, *kinetics]
     starts = range(0, len(texts), _PHRASES_PER_BATCH)
     embedded = np.concatenate(

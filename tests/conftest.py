@@ -1,6 +1,7 @@
 import os
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -28,3 +29,25 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("set ACTIONREEL_REFERENCE_DATA to the reference data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def i3d_folder(tmp_path_factory):
+    """Checkpoints with the published names and shapes, and random values."""
+    from benchmarks.i3d_reference import write_random_checkpoints
+
+    folder = tmp_path_factory.mktemp("i3d")
+    write_random_checkpoints(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ray_cluster():
+    """A session of the caller's own, which every job in the module shares."""
+    import ray  # Late, as the GPU tests run without it.
+
+    with patch("ray._private.node.Node.start_api_server"):
+        ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, log_to_driver=False)
+    yield
+    assert ray.is_initialized()
+    ray.shutdown()

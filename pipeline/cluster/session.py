@@ -11,15 +11,20 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
-from ray._private.node import Node
 from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
+from ray._private.node import Node
 
 from pipeline.cluster.loopback import loopback_environment
 from pipeline.errors import ActionreelError
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-# With actors on every CPU, Ray would end a decoder's process after one idle second.
-_EMBEDDED = {"idle_worker_killing_time_threshold_ms": 60_000}
+_EMBEDDED = {
+    # With actors on every CPU, Ray would end a decoder's process after one idle second.
+    "idle_worker_killing_time_threshold_ms": 60_000,
+    # Without a dashboard, nobody reads these.
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+}
 
 
 @contextmanager
@@ -55,9 +60,10 @@ def _embedded() -> Iterator[None]:
                 # Ray reads these two from the environment at import, which may be long past.
                 patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
                 patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-                # The dashboard's and the autoscaler's processes would only delay the start.
+                # A dashboard, an autoscaler and log forwarding would only take processor time.
                 patch.object(Node, "start_api_server"),
                 patch.object(Node, "start_monitor"),
+                patch.object(Node, "start_log_monitor"),
             ):
                 ray.init("local", include_dashboard=False, _system_config=_EMBEDDED, **_QUIET)
             yield

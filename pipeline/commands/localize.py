@@ -49,7 +49,7 @@ def localize(
     folder = inputs.output_folder(out, job.progress)
     inputs.check_writable(folder)
     asked = {"threshold": threshold, **inputs.describe_settings(saved.manifest.settings)}
-    request = Request(folder, source.root.name, threshold, truth, asked)
+    request = Request(folder, source.root, threshold, truth, asked)
     return job.run(lambda: write_results(job, request, source, outcomes, saved.localizer(truth)))
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 from typing import Any, Unpack
 
-from extractors.backbones import BACKBONES
+from extractors.heads import check_has_classifier, check_reads_text
 from pipeline.commands import inputs
 from pipeline.commands.extract import dry_run_of
 from pipeline.errors import ActionreelError
@@ -90,7 +90,7 @@ def run(
         used = trained or aim.model
         asked: dict[str, Any] = {"threshold": threshold, "find": aim.phrases, **extraction.settings}
         asked |= inputs.describe_settings(used.manifest.settings) if used else {}
-        request = Request(folder, archive.root.name, threshold, truth, asked)
+        request = Request(folder, archive.root, threshold, truth, asked)
         localizer = used.localizer(truth) if used else aim.untrained_localizer(setup)
         result = await write_results(job, request, features, outcomes, localizer, trained)
         if trained:
@@ -157,14 +157,10 @@ class _Aim:
         # Without training only the RGB network has anything to say, so flow is left out.
         backbone = TEXT_BACKBONE if self.phrases else None
         setup = resolve_extraction(flags, backbone=backbone, streams=["rgb"])
-        if self.phrases and not (setup.recipe.backbone == backbone and setup.weights.files):
-            raise ActionreelError("--find needs X-CLIP. Leave out --backbone and --weights random.")
-        if not self.phrases and not (
-            BACKBONES[setup.recipe.backbone].classifier and "rgb" in setup.recipe.streams
-        ):
-            raise ActionreelError(
-                "These features have no Kinetics classifier. Give --labels, --model or --find."
-            )
+        if self.phrases:
+            check_reads_text(setup.weights)
+        else:
+            check_has_classifier(setup.recipe)
         return setup
 
     def untrained_localizer(self, setup: ExtractionSetup) -> Service:

@@ -24,7 +24,7 @@ class Request:
     """What to write, and where."""
 
     out: Location
-    title: str
+    source: Location
     threshold: float
     truth: GroundTruth | None
     settings: Mapping[str, Any]
@@ -64,7 +64,8 @@ async def write_results(
             if readable:
                 await localize_videos(job, features, readable, localizer, add)
         evaluation = score(detections, answer, truth) | _averaged(diagnostics) if truth else None
-        report.write(title=request.title, failures=failures, evaluation=evaluation)
+        title = f"{request.source.parent.name}/{request.source.name}"
+        report.write(title=title, failures=failures, evaluation=evaluation)
         if trained:
             trained.write(folder / MODEL_FOLDER)
         write_run_file(

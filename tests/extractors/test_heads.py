@@ -18,12 +18,10 @@ def test_probabilities_are_the_softmax_of_the_checkpoints_logits(i3d_folder):
     assert (len(set(names)), names[0], names[-1]) == (400, "abseiling", "zumba")
 
     state = torch.load(i3d_folder / "rgb_imagenet.pt", weights_only=True)
-    crops = np.random.default_rng(0).random((3, 10, 1024), np.float32)
-    features = crops.mean(axis=1)
+    features = np.random.default_rng(0).random((3, 1024), np.float32)
     volume = torch.tensor(features)[..., None, None, None]
     logits = F.conv3d(volume, state["logits.conv3d.weight"], state["logits.conv3d.bias"])
     np.testing.assert_allclose(probabilities(features), logits.flatten(1).softmax(1), rtol=1e-4)
-    np.testing.assert_allclose(probabilities(crops), probabilities(features))
     np.testing.assert_allclose(probabilities(1e4 * features).sum(axis=1), 1, rtol=1e-5)
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import ROOT
-from tests.extractors.conftest import i3d_folder  # noqa: F401
 from tests.videos import write_clip
 
 

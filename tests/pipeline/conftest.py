@@ -1,10 +1,7 @@
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 import pytest
-import ray
-from ray._private.node import Node
 
 from extractors.decode.chunks import Chunk, read_chunks
 from extractors.decode.probe import probe
@@ -69,13 +66,3 @@ def no_ray(monkeypatch):
         )
 
     return forbid
-
-
-@pytest.fixture(scope="module")
-def ray_cluster():
-    """A session of the caller's own, which every job in the module shares."""
-    with patch.object(Node, "start_api_server"):
-        ray.init("local", num_cpus=2, num_gpus=0, include_dashboard=False, log_to_driver=False)
-    yield
-    assert ray.is_initialized()
-    ray.shutdown()

@@ -14,7 +14,6 @@ import actionreel
 from pipeline.cluster.nodes import Node
 from pipeline.job import Job
 from pipeline.services import Service
-from tests.extractors.conftest import i3d_folder  # noqa: F401
 from tests.pipeline.faults import BLIND_NODE, after_chunks, faulty
 
 SMALL_STORE = {"object_store_memory": 400 * 2**20}

@@ -58,7 +58,7 @@ def test_without_training_only_rgb_is_needed(videos, flags):
         ({"method": "cola"}, "need --labels"),
         ({"model": "videos"}, "has no model.json"),
         ({"threshold": 50}, "from 0 to 1"),
-        ({"find": "a fall"}, "needs X-CLIP"),
+        ({"find": "a fall"}, "needs the trained xclip"),
         ({"out": "good.csv"}, "is a file"),
         ({"out": "ray/runtime_resources/working_dir_files/pkg/runs"}, "would be lost"),
     ],
