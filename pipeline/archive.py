@@ -104,16 +104,17 @@ def _walk_local(root: Location, archive: Archive) -> Iterable[str]:
         except OSError as error:
             archive.unlisted_folders[_printable(folder or "./")] = error.strerror or str(error)
             continue
-        # Clips exported from an earlier run are not footage.
-        is_run = folder and {"run.json", "segments.csv"} <= {entry.name for entry in entries}
-        if is_run or (status.st_dev, status.st_ino) in visited:
+        if (status.st_dev, status.st_ino) in visited:
             archive.skipped += 1
             continue
         visited.add((status.st_dev, status.st_ino))
+        is_run = {"run.json", "segments.csv"} <= {entry.name for entry in entries}
         for entry in entries:
             # Unlike DirEntry.is_dir, os.path.isdir gives False for a link to itself.
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
             if _is_hidden(entry.name) or not (is_folder or entry.is_symlink() or entry.is_file()):
+                archive.skipped += 1
+            elif is_run and entry.name == "exports":  # Clips cut from footage are not footage.
                 archive.skipped += 1
             elif not is_folder:
                 yield folder + entry.name

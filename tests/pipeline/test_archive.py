@@ -20,11 +20,11 @@ def ids(*paths):
 
 def test_the_scan_is_recursive_and_counts_what_it_skips(tmp_path):
     touch(tmp_path, "a.MP4", "deep/er/b.mts", "notes.txt", "._a.MP4", ".git/c.mp4", "@eaDir/d.mp4")
-    touch(tmp_path, "runs/1/run.json", "runs/1/segments.csv", "runs/1/clips/e.mp4")
+    touch(tmp_path, "runs/1/run.json", "runs/1/segments.csv", "runs/1/exports/clips/e.mp4")
     os.mkfifo(tmp_path / "pipe.mp4")
     archive = scan([Location.of(tmp_path)])
     assert archive.names == {"a": "a.MP4", "deep/er/b": "deep/er/b.mts"}
-    assert archive.skipped == 6
+    assert archive.skipped == 8
 
 
 def test_links_are_followed_but_never_in_a_loop(tmp_path):

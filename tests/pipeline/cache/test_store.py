@@ -1,6 +1,7 @@
 import os
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,3 +84,12 @@ def test_status_verify_and_prune(tmp_path):
     upkeep.delete(cache, upkeep.prunable(cache))
     assert [name for name, digest in digests.items() if shelf.read(digest)] == ["kept", "renamed"]
     assert upkeep.prunable(cache) == []
+
+
+def test_a_cache_of_format_1_opens():
+    """Pins the folder names as well as the file format. Never write this fixture again."""
+    cache = Cache(Path(__file__).parent / "format-1")
+    whole = cache.shelf(RECIPE, "rgb").read("c" * 64)
+    np.testing.assert_array_equal(whole.features, [[0, 1], [2, 3]])
+    assert (whole.duration_seconds, whole.thumbnails) == (1.4, {0: b"jpeg"})
+    assert cache.shelf(RECIPE, "flow", "numba").stored_snippets("c" * 64) == {4, 5}
