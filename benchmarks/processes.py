@@ -50,7 +50,7 @@ def watch(
             meddle(workers)
         time.sleep(_WATCH_SECONDS)
     if job.poll() is None:
-        job.send_signal(2)
+        job.terminate()
         job.wait()
     return samples
 

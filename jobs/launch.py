@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from io import TextIOWrapper
 
 import typer
 
@@ -18,6 +19,8 @@ def launch(commands: Mapping[str, Callable[..., None]], about: str | None = None
     )
     for name, command in commands.items():
         app.command(name)(command)
+    if isinstance(sys.stdout, TextIOWrapper):  # A job's log may not be able to spell every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except ActionreelError as error:

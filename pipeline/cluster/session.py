@@ -5,10 +5,11 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
@@ -52,6 +53,7 @@ def ray_session() -> Iterator[str]:
 @contextmanager
 def _embedded() -> Iterator[None]:
     with loopback_environment() as environment:
+        callers_own = set(psutil.Process().children())
         tokens = AuthenticationTokenLoader.instance()
         try:
             tokens.reset_cache()
@@ -68,8 +70,21 @@ def _embedded() -> Iterator[None]:
                 ray.init("local", include_dashboard=False, _system_config=_EMBEDDED, **_QUIET)
             yield
         finally:
-            ray.shutdown()
+            _shut_down(callers_own)
             tokens.reset_cache()  # The next session must not use the private home's token.
+
+
+def _shut_down(callers_own: set[psutil.Process]) -> None:
+    """Ray's own shutdown leaves out whatever is still starting."""
+    started = []
+    for child in set(psutil.Process().children()) - callers_own:
+        with suppress(psutil.NoSuchProcess):
+            if child.name() in ("gcs_server", "raylet"):
+                started += [child, *child.children(recursive=True)]
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 @contextmanager

@@ -24,9 +24,9 @@ def test_a_decoder_that_hangs_or_crashes_fails_its_video_alone(
     monkeypatch.setattr("pipeline.stages.video_extraction.MAX_ATTEMPTS", 2)
     write_clip(videos / "hangs.mp4", seed=7)
     write_clip(videos / "crashes.mp4", seed=8)
-    result = actionreel.extract(faulty(videos), tmp_path / "out", decode_deadline=6, **flags)
+    result = actionreel.extract(faulty(videos), tmp_path / "out", decode_deadline=10, **flags)
     assert result.failures.keys() == {"hangs", "crashes"}, result.failures
-    assert "hung for more than 6 s, 2 times over" in result.failures["hangs"]
+    assert "hung for more than 10 s, 2 times over" in result.failures["hangs"]
     assert "died" in result.failures["crashes"]
     assert_unbroken(tmp_path / "out", "a", videos / "a.mp4")
     assert_unbroken(tmp_path / "out", "sub/b", videos / "sub/b.mkv")

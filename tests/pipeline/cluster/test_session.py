@@ -29,8 +29,9 @@ def test_it_stays_on_loopback_and_leaves_the_caller_as_it_was(
 
     def note_addresses():
         for process in psutil.Process().children(recursive=True):
-            for connection in process.net_connections() if process.is_running() else ():
-                addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
+            with suppress(psutil.NoSuchProcess):
+                for connection in process.net_connections():
+                    addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
 
     async def as_in_a_notebook():
         actionreel.extract(videos / "a.mp4", tmp_path / "out", streams="rgb", **flags)
@@ -44,18 +45,38 @@ def test_it_stays_on_loopback_and_leaves_the_caller_as_it_was(
     assert_unbroken(tmp_path / "out", "a", videos / "a.mp4", decoder="decord")
 
 
+def start_job(video, out, cache):
+    arguments = [video, "--out", out, "--cache", cache, "--weights", "random", "--streams", "rgb"]
+    # One CPU, which must not deadlock either, and leaves time to stop the job midway.
+    environment = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
+    # The job would inherit an ignored Ctrl-C from a test run in the background.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    command = [sys.executable, ROOT / "jobs/extract.py", *arguments]
+    return subprocess.Popen(
+        command, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+
+
+def assert_ended(processes):
+    left = psutil.wait_procs(processes, timeout=5)[1]
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_ctrl_c_while_rays_agents_are_still_starting(tmp_path, long_video):
+    job = start_job(long_video, tmp_path / "out", tmp_path / "cache")
+    assert any(line.startswith("Running on") for line in job.stderr)
+    started = psutil.Process(job.pid).children(recursive=True)
+    os.killpg(job.pid, signal.SIGINT)
+    assert job.wait(60) == 130
+    assert_ended(started)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_a_stopped_job_leaves_no_process_and_resumes_inside_the_video(
     tmp_path, long_video, flags, assert_unbroken, monkeypatch, stop
 ):
     out, cache = tmp_path / "out", flags["cache"]
-    arguments = [long_video, "--out", out, "--cache", cache, "--weights", "random"]
-    command = [sys.executable, ROOT / "jobs/extract.py", *arguments, "--streams", "rgb"]
-    # One CPU, which must not deadlock either, and leaves time to stop the job midway.
-    environment = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1, "GPU": 0}'}
-    job = subprocess.Popen(
-        command, env=environment, stderr=subprocess.PIPE, text=True, start_new_session=True
-    )
+    job = start_job(long_video, out, cache)
     deadline = time.monotonic() + 120
     while not list(cache.glob("v1/features/*/*/*.chunks/*.safetensors")):
         assert job.poll() is None and time.monotonic() < deadline
@@ -69,8 +90,7 @@ def test_a_stopped_job_leaves_no_process_and_resumes_inside_the_video(
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-    left = psutil.wait_procs(started, timeout=10)[1]
-    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert_ended(started)
 
     kept = len(list(cache.glob("v1/features/*/*/*.chunks/*.safetensors")))
     stored = after_chunks(monkeypatch, {})
