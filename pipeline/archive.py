@@ -112,9 +112,12 @@ def _walk_local(root: Location, archive: Archive) -> Iterable[str]:
         for entry in entries:
             # Unlike DirEntry.is_dir, os.path.isdir gives False for a link to itself.
             is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
-            if _is_hidden(entry.name) or not (is_folder or entry.is_symlink() or entry.is_file()):
-                archive.skipped += 1
-            elif is_run and entry.name == "exports":  # Clips cut from footage are not footage.
+            is_export = is_run and entry.name == "exports"  # Clips of footage are not footage.
+            if (
+                is_export
+                or _is_hidden(entry.name)
+                or not (is_folder or entry.is_symlink() or entry.is_file())
+            ):
                 archive.skipped += 1
             elif not is_folder:
                 yield folder + entry.name
