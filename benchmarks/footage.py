@@ -44,14 +44,15 @@ def distinct_copies(clip: Path, folder: Path, count: int) -> Path:
 def _encode(source: Path, target: Path, count: int, height: int | None, rate: int) -> Path:
     with av.open(target, "w") as writing:
         stream = writing.add_stream("libx264", rate, options={"preset": "veryfast"})
+        encoder = stream.codec_context
         for index, frame in enumerate(islice(cycle(_frames(source, rate)), count)):
             if index == 0:
                 scale = (height or frame.height) / frame.height
-                stream.width, stream.height = (
+                encoder.width, encoder.height = (
                     2 * round(side * scale / 2) for side in (frame.width, frame.height)
                 )
-            picture = frame.reformat(stream.width, stream.height, "yuv420p")
-            picture.pts, picture.time_base = index, 1 / stream.codec_context.framerate
+            picture = frame.reformat(encoder.width, encoder.height, "yuv420p")
+            picture.pts, picture.time_base = index, 1 / encoder.framerate
             picture.pict_type = av.video.frame.PictureType.NONE
             writing.mux(stream.encode(picture))
         writing.mux(stream.encode(None))

@@ -90,7 +90,8 @@ def _frames(scene: _Scene) -> Iterator[np.ndarray]:
 def _encode(frames: Iterator[np.ndarray], file: Location) -> None:
     with file.open("wb") as target, av.open(target, "w", format="mp4") as container:
         stream = container.add_stream("libx264", _FPS, options={"preset": "veryfast"})
-        stream.width, stream.height, stream.codec_context.thread_count = _WIDTH, _HEIGHT, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_count = _WIDTH, _HEIGHT, 1
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode(None))

@@ -58,10 +58,11 @@ def write_video(
     tick = 1 / Fraction(rate) if times is None else Fraction(1, 1000)
     with av.open(file, "w", container_format, container_options=container_options) as container:
         stream = container.add_stream(codec, Fraction(rate), FAST.get(codec, {}) | (options or {}))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = pix_fmt, tick
-        stream.bit_rate = 0 if codec in ("libx264", "libx265", "libsvtav1") else 2_000_000
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.time_base = pix_fmt, tick
+        encoder.bit_rate = 0 if codec in ("libx264", "libx265", "libsvtav1") else 2_000_000
+        encoder.thread_count = 1
         if prepare:
             prepare(stream)
         audio = container.add_stream("aac", 8000, layout="mono") if audio_seconds else None

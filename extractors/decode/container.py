@@ -26,7 +26,7 @@ def open_video(file: VideoFile) -> Iterator[tuple[InputContainer, VideoStream]]:
         file.seek(0)
     options = {"format_whitelist": _ALLOWED_FORMATS, "protocol_whitelist": "file"}
     try:
-        container = av.open(file, "r", container_options=options, metadata_errors="replace")
+        container = av.open(file, "r", container_options=options)
     except av.FFmpegError as error:
         if isinstance(error, OSError):
             raise

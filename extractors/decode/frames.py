@@ -9,6 +9,7 @@ from typing import NamedTuple
 import av
 from av import VideoFrame
 from av.container import InputContainer
+from av.filter import Graph
 from av.format import Flags
 from av.video.stream import VideoStream
 
@@ -51,9 +52,10 @@ def decoded_frames(
                 start = expected
         # The container's pixel aspect outranks the codec's, until the codec's changes.
         changed = coded_aspect and codec.sample_aspect_ratio != coded_aspect
-        aspect = codec.sample_aspect_ratio if changed else stated_aspect
+        ratio = codec.sample_aspect_ratio if changed else stated_aspect
+        aspect = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
         seconds = frame.duration * tick if frame.duration > 0 else _frame_seconds(stream)
-        previous = TimedFrame(frame, start, start + seconds, aspect or Fraction(1))
+        previous = TimedFrame(frame, start, start + seconds, aspect)
         yield previous
 
 
@@ -76,7 +78,7 @@ def whole_packets(container: InputContainer, stream: VideoStream) -> Iterator[av
         if stamp is not None and packet.time_base:
             end_seconds = (stamp + (packet.duration or 0)) * float(packet.time_base)
             reached_seconds = max(reached_seconds or 0.0, end_seconds)
-        if packet.stream.index == stream.index and packet.size:
+        if packet.stream_index == stream.index and packet.size:
             yield packet
     stated_seconds = _stated_seconds(container, stream)
     slack_seconds = max(_MAX_LOSS_SECONDS, 2 * _frame_seconds(stream))
@@ -120,7 +122,7 @@ def _decode(stream: VideoStream, packets: Iterable[av.Packet]) -> Iterator[Video
 def _through_bwdif(frames: Iterator[TimedFrame]) -> Iterator[TimedFrame]:
     waiting = deque([next(frames)])
     first = waiting[0].frame
-    graph = av.filter.Graph()
+    graph = Graph()
     graph.threads = 1
     source = graph.add_buffer(
         width=first.width, height=first.height, format=first.format, time_base=Fraction(1, 25)

@@ -53,9 +53,10 @@ def probe(file: VideoFile) -> VideoInfo:
     with open_video(file) as (container, stream):
         name, seconds = container_name(container), _estimated_seconds(container, stream)
         check_duration(seconds or 0)
-        if stream.width * stream.height > MAX_PIXELS:
+        codec = stream.codec_context
+        if codec.width * codec.height > MAX_PIXELS:
             raise UnreadableVideo(
-                f"its {stream.width}×{stream.height} picture has more pixels than the limit, "
+                f"its {codec.width}×{codec.height} picture has more pixels than the limit, "
                 "8192×8192: scale it down"
             )
         hides_frames = name == "mov" and _check_index(container, stream)
@@ -65,7 +66,7 @@ def probe(file: VideoFile) -> VideoInfo:
             raise UnreadableVideo("none of its frames can be decoded")
         info = VideoInfo(
             container=name,
-            codec=stream.codec_context.codec.canonical_name,
+            codec=codec.codec.canonical_name,
             stored_size=(first.frame.width, first.frame.height),
             pixel_aspect=first.pixel_aspect,
             orientation=Orientation.of(first.frame),

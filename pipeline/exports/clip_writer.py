@@ -100,7 +100,7 @@ class ClipWriter:
         if not (self._sound and samples.size):
             return
         frame = av.AudioFrame.from_ndarray(
-            np.ascontiguousarray(samples), SAMPLE_FORMAT, self._sound.layout.name
+            np.ascontiguousarray(samples), SAMPLE_FORMAT, self._sound.codec_context.layout.name
         )
         frame.sample_rate, frame.time_base = SAMPLE_RATE, Fraction(1, SAMPLE_RATE)
         frame.pts = self._next_sample - self._first_sample

@@ -44,7 +44,7 @@ def sound_layout(file: VideoFile) -> str | None:
     """The layout to give a clip, or None if there is no sound that FFmpeg can decode."""
     with open_video(file) as (container, _):
         if stream := _main_stream(container):
-            return "mono" if stream.channels == 1 else "stereo"
+            return "mono" if stream.codec_context.channels == 1 else "stereo"
         return None
 
 

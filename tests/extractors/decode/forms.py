@@ -73,6 +73,13 @@ def resized_midway(file):
     return joined(larger)(file)
 
 
+def latin_1_title(file):
+    """As older cameras and Windows programs write their tags."""
+    write_video(file, FRAMES, prepare=lambda stream: stream.metadata.update(title="caf?"))
+    file.write_bytes(file.read_bytes().replace(b"caf?", "café".encode("latin-1")))
+    return file
+
+
 FORMS = {
     "clean.mp4": encoded(),
     "CAMÉRA 1 [día.2] 100%d.MP4": encoded(),
@@ -100,6 +107,7 @@ FORMS = {
         file, [numbered(n, 129, 97) for n in range(100)], pix_fmt="yuv444p"
     ),
     "longer-audio.mkv": encoded(audio_seconds=9),
+    "latin-1-title.mkv": latin_1_title,
     "vp8.webm": encoded(codec="libvpx"),
     "no-duration.webm": encoded(codec="libvpx-vp9", container_options={"live": "1"}),
     "xvid.avi": encoded(codec="mpeg4", options={"bf": "2"}),

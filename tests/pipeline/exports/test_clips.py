@@ -30,8 +30,9 @@ def number_of(pixels):
 def write_video(path, codec="libx264", sound=None, numbers=range(FRAMES), offset=0, prepare=None):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, options={"g": "30", "bf": "2", "qmax": "10"})
-        stream.width, stream.height, stream.pix_fmt = 64, 48, "yuv420p"
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = 64, 48, "yuv420p"
+        encoder.thread_count = 1
         if prepare:
             prepare(stream)
         audio = sound and container.add_stream(sound, 44100, layout="mono")
