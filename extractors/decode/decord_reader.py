@@ -34,6 +34,7 @@ def reads_right(file: VideoFile, info: VideoInfo) -> bool:
         and info.codec in _CODECS_BY_CONTAINER.get(info.container, ())
         and 3 * (-width % 64) < width  # It takes a narrow row's padding for more channels.
         and info.plain
+        and not any(info.margins)
         and info.orientation == Orientation()
         and _keeps_one_size(file, info)
     )

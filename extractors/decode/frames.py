@@ -1,15 +1,12 @@
 """Decoding with PyAV: frames in display order, each with a time that can be trusted."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
-from itertools import groupby
 from typing import NamedTuple
 
 import av
 from av import VideoFrame
 from av.container import InputContainer
-from av.filter import Graph
 from av.format import Flags
 from av.video.stream import VideoStream
 
@@ -59,17 +56,6 @@ def decoded_frames(
         yield previous
 
 
-def deinterlaced(frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-    """The same frames, with the interlaced ones made whole."""
-
-    def kind(timed: TimedFrame) -> tuple[bool, int, int, str]:
-        frame = timed.frame
-        return frame.interlaced_frame, frame.width, frame.height, frame.format.name
-
-    for (interlaced, *_), run in groupby(frames, kind):
-        yield from (_through_bwdif if interlaced else iter)(run)
-
-
 def whole_packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
     """The stream's packets. Raises at the end if the file stops short of its stated length."""
     reached_seconds = None
@@ -117,21 +103,3 @@ def _decode(stream: VideoStream, packets: Iterable[av.Packet]) -> Iterator[Video
             lost_packets = 0
             yield last_frame
     yield from stream.codec_context.decode(None)
-
-
-def _through_bwdif(frames: Iterator[TimedFrame]) -> Iterator[TimedFrame]:
-    waiting = deque([next(frames)])
-    first = waiting[0].frame
-    graph = Graph()
-    graph.threads = 1
-    source = graph.add_buffer(
-        width=first.width, height=first.height, format=first.format, time_base=Fraction(1, 25)
-    )
-    graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink"))
-    graph.configure()
-    graph.vpush(first)
-    while waiting:  # The filter gives a frame back once it has seen the next.
-        if following := next(frames, None):
-            waiting.append(following)
-        graph.vpush(following.frame if following else None)
-        yield waiting.popleft()._replace(frame=graph.vpull())

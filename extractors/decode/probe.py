@@ -9,6 +9,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from extractors.decode.container import VideoFile, container_name, open_video
+from extractors.decode.filters import Margins
 from extractors.decode.frames import decoded_frames
 from extractors.decode.picture import Orientation, is_hdr
 from extractors.errors import UnreadableVideo
@@ -26,6 +27,8 @@ class VideoInfo:
     container: str
     codec: str
     stored_size: tuple[int, int]
+    """Width and height, inside the margins."""
+    margins: Margins
     pixel_aspect: Fraction
     orientation: Orientation
     first_seconds: float
@@ -64,10 +67,12 @@ def probe(file: VideoFile) -> VideoInfo:
             first = next(frames, None)
         if first is None:
             raise UnreadableVideo("none of its frames can be decoded")
+        margins = Margins.of(stream)
         info = VideoInfo(
             container=name,
             codec=codec.codec.canonical_name,
-            stored_size=(first.frame.width, first.frame.height),
+            stored_size=margins.visible_size(first.frame.width, first.frame.height),
+            margins=margins,
             pixel_aspect=first.pixel_aspect,
             orientation=Orientation.of(first.frame),
             first_seconds=first.start_seconds,

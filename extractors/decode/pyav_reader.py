@@ -9,7 +9,8 @@ import av
 from av.video.stream import VideoStream
 
 from extractors.decode.container import VideoFile, open_video
-from extractors.decode.frames import TimedFrame, decoded_frames, deinterlaced, whole_packets
+from extractors.decode.filters import filtered
+from extractors.decode.frames import TimedFrame, decoded_frames, whole_packets
 from extractors.decode.probe import VideoInfo
 from extractors.decode.timeline import first_tick
 
@@ -40,7 +41,7 @@ def read_frames(
             if seeking:
                 frames = _from_key_frame(frames, start_seconds - _SEEK_MARGIN_SECONDS)
             if first := next(frames, None):
-                yield from deinterlaced(chain([first], frames))
+                yield from filtered(chain([first], frames), info.margins)
             if first or not seeking:
                 return
         aim_seconds, back_seconds = aim_seconds - back_seconds, 4 * back_seconds

@@ -1,5 +1,6 @@
 """The same 100 numbered frames, four seconds at 25 a second, in the forms that archives hold."""
 
+import struct
 from fractions import Fraction
 
 import numpy as np
@@ -73,6 +74,33 @@ def resized_midway(file):
     return joined(larger)(file)
 
 
+def with_clean_aperture(**options):
+    """White margins, which the `clap` box of ISO/IEC 14496-12 hides."""
+    top, bottom, left, right = 8, 24, 48, 16
+    margins = [(top, bottom), (left, right), (0, 0)]
+    # Each is a fraction: the size that remains, and how far its centre is from the picture's.
+    aperture = (WIDTH, 1, HEIGHT, 1, left - right, 2, top - bottom, 2)
+    box = struct.pack(">I4s8i", 40, b"clap", *aperture)
+
+    def write(file):
+        stored = [np.pad(frame, margins, constant_values=255) for frame in FRAMES]
+        content = bytearray(write_video(file, stored, **options).read_bytes())
+        at = content.rindex(b"moov")
+        for parent in b"moov trak mdia minf stbl stsd avc1".split():
+            at = content.index(parent, at)
+            size = int.from_bytes(content[at - 4 : at])
+            content[at - 4 : at] = (size + len(box)).to_bytes(4)
+        end = at - 4 + size
+        file.write_bytes(content[:end] + box + content[end:])
+        return file
+
+    return write
+
+
+def cropped_matroska(file):
+    return remux(with_clean_aperture()(file.with_suffix(".source.mp4")), file)
+
+
 def latin_1_title(file):
     """As older cameras and Windows programs write their tags."""
     write_video(file, FRAMES, prepare=lambda stream: stream.metadata.update(title="caf?"))
@@ -96,6 +124,9 @@ FORMS = {
     "mirrored.mp4": turned(0, hflip=True),
     "turned-and-mirrored.mp4": turned(90, hflip=True),
     "anamorphic.mp4": anamorphic,
+    "cropped.mov": with_clean_aperture(),
+    "cropped-interlaced.mp4": with_clean_aperture(options={"flags": "+ildct+ilme"}),
+    "cropped.mkv": cropped_matroska,
     "bt709.mp4": coloured(1, 1),
     "full-range.mp4": coloured(6, 2),
     "hevc-10bit.mp4": encoded(codec="libx265", pix_fmt="yuv420p10le"),
