@@ -125,7 +125,10 @@ def measure(
         row.method, None, asdict(manifest.settings) | assignments(row.inference)
     )
     files = model_files(replace(manifest, settings=settings), files[WEIGHTS_FILE])
-    model = Model.from_files(files, options.device)
+    return scores(Model.from_files(files, options.device), archive, tious)
+
+
+def scores(model: Model, archive: Archive, tious: tuple[float, ...]) -> dict[str, float]:
     videos = [video for name, video in archive.videos.items() if name in archive.truth.videos]
     found = [model.localize(video) for video in videos]
     evaluation = evaluate((s for one in found for s in one.detections), archive.truth, tious=tious)

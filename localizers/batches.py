@@ -31,6 +31,10 @@ class Batch:
     def valid(self) -> Tensor:
         return self.index >= 0
 
+    def distinct_rows(self) -> list[int]:
+        """How many of the rows are each video's. They lie video by video, in order of time."""
+        return (self.index.amax(dim=1) - self.index[:, 0] + 1).tolist()
+
     def spread(self, values: Tensor) -> Tensor:
         """(N, K) values of rows as (B, T, K) values of positions, zero where there is no row."""
         return (

@@ -124,7 +124,7 @@ class ConsensusSettings(Settings):
     weight_decay: float = ranged(0.03, 0, 10)
     """The final ridge penalty, times the number of videos."""
     precision: Precision = "float32"
-    first_penalty: float = ranged(0.05, 0, 10)
+    first_penalty: float = ranged(0.2, 0, 10)
     warmup: float = ranged(0.1, 0.01, 1)
     """The share of the steps that learn from the tags alone."""
     smoothing: float = ranged(0.7, 0, 100)

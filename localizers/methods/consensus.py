@@ -1,14 +1,14 @@
 """Consensus: a linear snippet classifier that teaches itself, from coarse to fine.
 
-It starts from the tags alone. Then, in each tagged video, the snippets that it scores nearer to
-the best than to the worst become the action, and all others background. A flexible model would
-only memorise these guesses, so a heavy ridge penalty first limits it to what many videos agree
-on. The penalty fades as the guesses improve.
+It starts from the tags, and from how strongly each snippet excites the features. Then, in each
+tagged video, the snippets that score nearer to the best than to the worst become the action, and
+their look-alikes in other videos count against it. A flexible model would only memorise these
+guesses, so a heavy ridge penalty first limits it to what many videos agree on. The penalty fades
+as the guesses improve.
 """
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from torch.nn import functional
 from localizers.batches import Batch, sample_rows
 from localizers.decoding import detect
 from localizers.manifest import Manifest
+from localizers.methods.consensus_guesses import MIDPOINT, Levels, ends_of, guess, soft_step, totals
 from localizers.methods.network import Network
 from localizers.proposals import Proposals, smooth
 from localizers.records import VideoFeatures
@@ -25,40 +26,48 @@ from localizers.settings import ConsensusSettings
 
 SETTLING_SHARE = 0.25
 """In this last share of the steps the penalty is final, and the step size falls to zero."""
-MIDPOINT = 0.55
-"""Where action begins, on a scale from the level of background to that of action."""
-SHARPNESS = 12.0
-"""The slope of the logistic curve around the midpoint."""
+LAST_STRENGTH_WEIGHT = 0.2
+"""Beside the model's scores, in the evidence. It starts higher by 1."""
 ANSWER_SMOOTHING = 1.6
 """A person wants whole actions, so their curve is this much smoother than the detections'."""
+CAUTION = 0.05
+"""The answer asks this much more, as unseen scenes score higher than the training background."""
 RIVALRY = 0.5
 """The share of its lag that a class loses, in the answer, to a stronger one at the same time."""
 
 
-class Levels(NamedTuple):
-    """How the training videos score, by class."""
+class Strength:
+    """The length of a snippet's features as a standard score, with the streams weighted alike."""
 
-    action: np.ndarray
-    low_point: np.ndarray
-    """The mean over the videos that are tagged with the class."""
-    background_power: np.ndarray
-    """The mean square of the other snippets."""
-    rarity: np.ndarray
-    """The log odds that a snippet is not the action."""
+    def __init__(self, sample: Tensor, widths: list[int]) -> None:
+        self._widths = widths
+        lengths = self._lengths(sample)
+        spreads, self._means = torch.std_mean(lengths, dim=0, correction=0)
+        # In features of unit length, such as X-CLIP's, only the rounding varies.
+        self._gains = torch.where(spreads > 1e-3 * self._means, 1 / spreads, 0)
+        self._gains /= self(sample).std(correction=0).clamp(min=1e-12)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return (self._lengths(rows) - self._means) @ self._gains
+
+    def _lengths(self, rows: Tensor) -> Tensor:
+        return torch.stack([part.float().norm(dim=1) for part in rows.split(self._widths, 1)], 1)
 
 
 class Consensus(Network):
     centre: Tensor
     running: Tensor
-    """(2, 3, C): the recent sums behind `Levels`, then their weights."""
+    """The recent mean of the totals behind `Levels`."""
 
     def __init__(self, manifest: Manifest) -> None:
         super().__init__(manifest)
         self.settings = cast(ConsensusSettings, manifest.settings)
         self.widths = list(manifest.streams.values())
+        tags_differ = len(manifest.classes) > 1 or manifest.saw_empty_videos
+        self.warmup = self.settings.warmup if tags_differ else 0.0
         self.weight = nn.Parameter(torch.zeros(sum(self.widths) + 1, len(manifest.classes)))
         self.register_buffer("centre", torch.zeros(sum(self.widths)))
-        self.register_buffer("running", torch.zeros(2, 3, len(manifest.classes)))
+        self.register_buffer("running", torch.zeros(2, 4, len(manifest.classes)))
 
     def prepare(self, videos: Sequence[VideoFeatures]) -> None:
         most = cast(int, self.settings.snippets)
@@ -68,6 +77,7 @@ class Consensus(Network):
         self.centre.copy_(_signed_root(rows).mean(dim=0))
         _, singular, self.axes = torch.linalg.svd(self.normalise(rows), full_matrices=False)
         self.variances = singular.square() / len(rows)
+        self.strength = Strength(rows, self.widths)
 
     def optimizer(self) -> torch.optim.Optimizer:
         return torch.optim.SGD(self.parameters(), lr=self.settings.learning_rate)
@@ -101,69 +111,45 @@ class Consensus(Network):
         # Bayes' boundary between two Gaussians. It rises for a class that is rare and noisy.
         boundary = 0.5 + levels.rarity * levels.background_power / levels.action**2
         answer = smooth(relative, ANSWER_SMOOTHING * sigma) - (boundary - MIDPOINT).clip(min=0)
-        answer -= RIVALRY * (answer.max(axis=1, keepdims=True) - answer)
+        answer -= CAUTION + RIVALRY * (answer.max(axis=1, keepdims=True) - answer)
         return soft_step(answer), detect(soft_step(smooth(relative, sigma)))
+
+    def _coarseness(self, progress: float) -> float:
+        """Falls from 1 in the warm-up to 0 when the settling starts."""
+        end = 1 - SETTLING_SHARE
+        return float(np.interp(progress, [self.warmup * end, end], [1, 0]))
 
     def _penalty(self, progress: float) -> float:
         """Falls geometrically to a final value that is smaller the more videos there are."""
-        first, warmup = self.settings.first_penalty, self.settings.warmup
         last = max(self.settings.weight_decay / self.epoch_videos, 0.5 / self.epoch_rows)
-        fallen = np.interp(progress, [warmup * (1 - SETTLING_SHARE), 1 - SETTLING_SHARE], [0, 1])
-        return float(last * max(first / last, 1) ** (1 - fallen))
+        if progress < self.warmup:  # A brief action varies too little to get past a heavy one.
+            return last
+        return last * max(self.settings.first_penalty / last, 1) ** self._coarseness(progress)
 
     def _levels(self) -> Levels:
-        sums, weights = self.running.cpu().numpy()
-        weights = weights.clip(min=1e-12)
-        action, low, power = sums / weights
-        return Levels(action.clip(min=1e-6), low, power, np.log(weights[2] / weights[0]))
+        return Levels.of(self.running.cpu().numpy())
 
+    @torch.no_grad()
     def _targets(self, scores: Tensor, batch: Batch, share: float) -> Tensor:
-        """(N, C) soft labels, which are zero for the classes that a video is not tagged with."""
-        curves, index = scores.cpu().numpy(), batch.index.cpu().numpy()
-        targets, lows = np.zeros_like(curves), np.zeros(curves.shape[1])
-        usual_lows = self._levels().low_point
-        for video, label in batch.labels.nonzero().tolist():
-            rows = index[video][index[video] >= 0]
-            curve = smooth(curves[rows, label], self.settings.smoothing)
-            low = low_point(curve)
-            if batch.progress >= self.settings.warmup:
-                target = soft_labels(curve, min(low, usual_lows[label]))
-            elif len(self.manifest.classes) > 1 or self.manifest.saw_empty_videos:
-                target = np.full_like(curve, 0.5)
-            else:
-                # All videos have the same tag. Actions tend to excite the features most.
-                strength = self._strength(batch.rows[rows])
-                target = soft_labels(strength, low_point(strength))
-            targets[rows, label] = target
-            lows[label] += low
-        sums = [(targets * curves).sum(axis=0), lows, ((1 - targets) * curves**2).sum(axis=0)]
-        weights = [targets.sum(axis=0), batch.labels.sum(dim=0).tolist(), (1 - targets).sum(axis=0)]
-        self.running.lerp_(self.running.new_tensor(np.array([sums, weights])), share)
-        return torch.from_numpy(targets).to(self.device)
+        """(N, C): the tags during the warm-up, and then the guesses."""
+        tags, lengths = batch.labels.cpu().numpy(), batch.distinct_rows()
+        evidence = self._evidence(scores, batch).cpu().split(lengths)
+        videos = [smooth(curves.numpy(), self.settings.smoothing) for curves in evidence]
+        ends = ends_of(videos, tags)
+        if batch.progress < self.warmup:
+            targets = 0.5 * tags.repeat(lengths, axis=0)
+        else:
+            targets = guess(videos, tags, ends, self._levels())
+        latest = totals(scores.cpu().numpy(), targets, tags, ends)
+        self.running.lerp_(scores.new_tensor(latest), share)
+        return scores.new_tensor(targets)
 
-    def _strength(self, rows: Tensor) -> np.ndarray:
-        """The length of each snippet's features, with each stream's variation weighted alike."""
-        norms = torch.stack([part.float().norm(dim=1) for part in rows.split(self.widths, dim=1)])
-        spread = norms.std(dim=1, correction=0, keepdim=True).clamp(min=1e-12)
-        return smooth((norms / spread).sum(dim=0).cpu().numpy(), self.settings.smoothing)
-
-
-def low_point(curve: np.ndarray) -> float:
-    """The mean of the lowest quarter."""
-    return float(np.sort(curve)[: max(1, len(curve) // 4)].mean())
-
-
-def soft_labels(curve: np.ndarray, low: float) -> np.ndarray:
-    """Near 1 where the curve is past the midpoint from `low` to its peak, or is flat.
-
-    The peak is the mean of the top √L values, so an action may be a small part of a long video.
-    """
-    peak = np.sort(curve)[-math.ceil(math.sqrt(len(curve))) :].mean()
-    return soft_step(1 - (peak - curve) / max(peak - low, 1e-6))
-
-
-def soft_step(levels: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(SHARPNESS / 2 * (levels - MIDPOINT))
+    def _evidence(self, scores: Tensor, batch: Batch) -> Tensor:
+        """(N, C): the scores and the features' strength, each over its spread in the archive."""
+        slopes, constant = self.weight[:-1], self.weight[-1]
+        spread = (self.variances @ (self.axes[:, :-1] @ slopes).square()).sqrt().clamp(min=1e-12)
+        strength_weight = LAST_STRENGTH_WEIGHT + self._coarseness(batch.progress)
+        return (scores - constant) / spread + strength_weight * self.strength(batch.rows)[:, None]
 
 
 def _signed_root(rows: Tensor) -> Tensor:

@@ -1,11 +1,22 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from localizers.methods.consensus import low_point, soft_labels
+from localizers.methods.consensus import Strength
+from localizers.methods.consensus_guesses import (
+    LOOK_ALIKE_WEIGHT,
+    Levels,
+    ends_of,
+    guess,
+    low_point_and_peak,
+    soft_labels,
+    totals,
+)
 from localizers.metrics import answer_quality, evaluate
 from localizers.records import VideoFeatures
-from tests.localizers.archives import answer, detections, make_archive, train
+from tests.localizers.archives import WIDTHS, answer, detections, make_archive, train
 
 
 def test_training_on_tags_alone_reaches_the_ridge_solution():
@@ -24,7 +35,7 @@ def test_training_on_tags_alone_reaches_the_ridge_solution():
 def test_soft_labels_find_an_action_of_any_share(share):
     action = np.arange(600) < 600 * share
     curve = 3 + action + 0.05 * np.random.default_rng(0).standard_normal(600)
-    assert np.array_equal(soft_labels(curve, low_point(curve)) > 0.5, action)
+    assert np.array_equal(soft_labels(curve, *low_point_and_peak(curve)) > 0.5, action)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +53,39 @@ def test_it_needs_no_tuning(shape):
     model, unseen = train(make_archive(**shape)), make_archive(seed=1, **shape)
     assert evaluate(detections(model, unseen.videos), unseen.truth).average > 0.9
     assert answer_quality(answer(model, unseen.videos), unseen.truth).f1 > 0.85
+
+
+def among_scenes(archive, snippets=200):
+    """Each video goes on through scenes that all videos share, until actions are 5% of it."""
+    random, width = np.random.default_rng(0), sum(WIDTHS.values())
+    scenes = random.random((12, width), np.float32)
+    videos = []
+    for video in archive.videos:
+        rows = scenes[random.integers(12, size=snippets // 10).repeat(10)]
+        rows += 0.5 * random.random(rows.shape, np.float32)
+        parts = dict(zip(WIDTHS, np.split(rows, [WIDTHS["rgb"]], axis=1), strict=True))
+        streams = {name: np.vstack([own, parts[name]]) for name, own in video.streams.items()}
+        videos.append(replace(video, streams=streams))
+    return archive._replace(videos=videos)
+
+
+def test_an_action_may_be_a_small_part_of_the_tagged_videos():
+    archive, unseen = (among_scenes(make_archive(seed, classes="abc")) for seed in (0, 1))
+    assert answer_quality(answer(train(archive), unseen.videos), unseen.truth).f1 > 0.85
+
+
+def test_look_alikes_weigh_more_the_fewer_videos_are_untagged():
+    curve = np.array([[0.0], [0], [0], [1], [1]])
+    videos, tags = [curve] * 3, np.array([[1.0], [1], [0]])
+    ends = ends_of(videos, tags)
+    levels = Levels.of(totals(np.zeros((15, 1)), np.zeros((15, 1)), tags, ends))
+    targets = guess(videos, tags, ends, levels).reshape(3, 5)
+    np.testing.assert_allclose(targets, np.outer([1, 1, -2 * LOOK_ALIKE_WEIGHT], curve), atol=0.03)
+
+
+def test_features_of_unit_length_have_no_strength():
+    rows = torch.nn.functional.normalize(torch.rand(100, 512), dim=1)
+    assert not Strength(rows, [512])(rows).any()
 
 
 def test_ten_hours_are_localized_at_full_resolution():
