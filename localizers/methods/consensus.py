@@ -30,7 +30,7 @@ LAST_STRENGTH_WEIGHT = 0.2
 """Beside the model's scores, in the evidence. It starts higher by 1."""
 ANSWER_SMOOTHING = 1.6
 """A person wants whole actions, so their curve is this much smoother than the detections'."""
-CAUTION = 0.05
+CAUTION = 0.075
 """The answer asks this much more, as unseen scenes score higher than the training background."""
 RIVALRY = 0.5
 """The share of its lag that a class loses, in the answer, to a stronger one at the same time."""

@@ -11,8 +11,8 @@ SHARPNESS = 12.0
 """The slope of the logistic curve around the midpoint."""
 LOOK_ALIKE_WEIGHT = 2.5
 """The target of a look-alike is minus this, times the tagged videos for each untagged one."""
-MOST_TAGGED_SHARE = 0.75
-"""Past this, look-alikes weigh no more, or one untagged video would outweigh all the tags."""
+MOST_TAGGED_SHARE = 0.5
+"""Past this, look-alikes weigh no more, or a few untagged videos would outweigh all the tags."""
 
 
 class Levels(NamedTuple):

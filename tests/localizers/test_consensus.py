@@ -74,13 +74,14 @@ def test_an_action_may_be_a_small_part_of_the_tagged_videos():
     assert answer_quality(answer(train(archive), unseen.videos), unseen.truth).f1 > 0.85
 
 
-def test_look_alikes_weigh_more_the_fewer_videos_are_untagged():
+def test_look_alikes_weigh_less_the_more_videos_are_untagged():
     curve = np.array([[0.0], [0], [0], [1], [1]])
-    videos, tags = [curve] * 3, np.array([[1.0], [1], [0]])
+    videos, tags = [curve] * 3, np.array([[1.0], [0], [0]])
     ends = ends_of(videos, tags)
     levels = Levels.of(totals(np.zeros((15, 1)), np.zeros((15, 1)), tags, ends))
     targets = guess(videos, tags, ends, levels).reshape(3, 5)
-    np.testing.assert_allclose(targets, np.outer([1, 1, -2 * LOOK_ALIKE_WEIGHT], curve), atol=0.03)
+    gains = [1, -LOOK_ALIKE_WEIGHT / 2, -LOOK_ALIKE_WEIGHT / 2]
+    np.testing.assert_allclose(targets, np.outer(gains, curve), atol=0.03)
 
 
 def test_features_of_unit_length_have_no_strength():
