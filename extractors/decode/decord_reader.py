@@ -22,13 +22,13 @@ _MAX_DEFAULT_SECONDS = 20
 
 
 def is_worthwhile(info: VideoInfo) -> bool:
-    width, height = info.stored_size
+    width, height = info.visible_size
     seconds = info.estimated_seconds
     return width * height <= _MAX_DEFAULT_PIXELS and 0 < (seconds or 0) <= _MAX_DEFAULT_SECONDS
 
 
 def reads_right(file: VideoFile, info: VideoInfo) -> bool:
-    width = info.stored_size[0]
+    width = info.visible_size[0]
     return (
         isinstance(file, str)  # It would load a remote file whole.
         and info.codec in _CODECS_BY_CONTAINER.get(info.container, ())
@@ -76,6 +76,6 @@ def _keeps_one_size(file: VideoFile, info: VideoInfo) -> bool:
     with open_video(file) as (container, stream):
         stream.codec_context.skip_frame = "NONKEY"
         try:
-            return all((f.width, f.height) == info.stored_size for f in container.decode(stream))
+            return all((f.width, f.height) == info.visible_size for f in container.decode(stream))
         except av.FFmpegError:
             return False

@@ -26,8 +26,8 @@ _SEEKABLE_CONTAINERS = {"mov", "matroska"}
 class VideoInfo:
     container: str
     codec: str
-    stored_size: tuple[int, int]
-    """Width and height, inside the margins."""
+    visible_size: tuple[int, int]
+    """Width and height, inside the margins and before any turn."""
     margins: Margins
     pixel_aspect: Fraction
     orientation: Orientation
@@ -42,7 +42,7 @@ class VideoInfo:
     @property
     def aspect_ratio(self) -> float:
         """Width over height, as displayed."""
-        ratio = float(self.stored_size[0] * self.pixel_aspect / self.stored_size[1])
+        ratio = float(self.visible_size[0] * self.pixel_aspect / self.visible_size[1])
         return 1 / ratio if self.orientation.transposed else ratio
 
     def size_with_short_side(self, short_side: int) -> tuple[int, int]:
@@ -56,10 +56,10 @@ def probe(file: VideoFile) -> VideoInfo:
     with open_video(file) as (container, stream):
         name, seconds = container_name(container), _estimated_seconds(container, stream)
         check_duration(seconds or 0)
-        codec = stream.codec_context
-        if codec.width * codec.height > MAX_PIXELS:
+        decoder = stream.codec_context
+        if decoder.width * decoder.height > MAX_PIXELS:
             raise UnreadableVideo(
-                f"its {codec.width}×{codec.height} picture has more pixels than the limit, "
+                f"its {decoder.width}×{decoder.height} picture has more pixels than the limit, "
                 "8192×8192: scale it down"
             )
         hides_frames = name == "mov" and _check_index(container, stream)
@@ -70,8 +70,8 @@ def probe(file: VideoFile) -> VideoInfo:
         margins = Margins.of(stream)
         info = VideoInfo(
             container=name,
-            codec=codec.codec.canonical_name,
-            stored_size=margins.visible_size(first.frame.width, first.frame.height),
+            codec=decoder.codec.canonical_name,
+            visible_size=margins.visible_size(first.frame.width, first.frame.height),
             margins=margins,
             pixel_aspect=first.pixel_aspect,
             orientation=Orientation.of(first.frame),

@@ -110,6 +110,6 @@ class ClipWriter:
 
 def _displayed_size(info: VideoInfo) -> tuple[int, int]:
     """Width and height with square pixels, made even as H.264's colour planes need."""
-    width, height = info.stored_size
+    width, height = info.visible_size
     sides = [max(2, 2 * round(side / 2)) for side in (width * info.pixel_aspect, Fraction(height))]
     return (sides[1], sides[0]) if info.orientation.transposed else (sides[0], sides[1])
